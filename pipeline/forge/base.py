@@ -1,0 +1,82 @@
+"""The little that the controller needs from a forge. A failure raises `ForgeError`; a failed read is never an empty list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+
+@dataclass(frozen=True)
+class Repository:
+    git_url: str
+    base: str  # the branch to improve
+    private: bool
+    can_push: bool | None  # None where the forge does not say
+
+
+@dataclass(frozen=True)
+class Issue:
+    number: int
+    title: str
+    body: str
+    author: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    body: str
+    author: str
+    url: str
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    head: str  # the branch
+    head_sha: str
+    state: Literal["open", "merged", "closed"]
+    draft: bool
+    title: str
+    body: str
+    url: str
+
+
+class Forge(Protocol):
+    def repository(self) -> Repository:
+        """The repository's facts, with the operator's `git_url` and `base` applied. Read once."""
+
+    def git_token(self) -> str | None:
+        """The password for git over HTTP. Ask before each use, since tokens expire."""
+
+    def login(self) -> str:
+        """The account that the controller's comments appear under."""
+
+    def can_write(self, login: str) -> bool: ...
+
+    def issues(self) -> list[Issue]:
+        """Open issues that carry the label, oldest first; never pull requests."""
+
+    def issue(self, number: int) -> Issue | None:
+        """The issue, read afresh; None once it is closed, unlabelled or gone."""
+
+    def comments(self, number: int) -> list[Comment]:
+        """All of them, oldest first."""
+
+    def comment(self, number: int, body: str) -> Comment:
+        """Post `body` once: after a write that failed, look for it before writing again."""
+
+    def pull_requests(self, heads: Sequence[str]) -> list[PullRequest]:
+        """Pull requests in every state from these branches of this repository, not of forks; oldest first."""
+
+    def open_draft(self, head: str, title: str, body: str) -> PullRequest:
+        """Open a draft from `head` into the base, or return the open one from `head`. Never opens two."""
+
+    def update(self, number: int, title: str, body: str) -> None:
+        """Rewrite a draft's text; it stays a draft."""
+
+    def reviews(self, number: int) -> list[Comment]:
+        """What anyone wrote on a pull request: comments, reviews and line comments."""
+
+    def commit_url(self, sha: str) -> str | None:
+        """Where a person can see a commit; None where the forge has no pages."""

@@ -1,0 +1,1 @@
+"""The agent, the tests and the evaluator, each run in the sandbox."""
