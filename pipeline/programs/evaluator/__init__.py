@@ -1,0 +1,195 @@
+"""The team's evaluation, behind one interface: list its cases, and buy rollouts of them."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.core.errors import ProgramError
+from pipeline.core.result import Result
+from pipeline.core.settings import EvaluatorSettings, Program
+from pipeline.programs.evaluator.feedback import SKIPPED, tidy
+from pipeline.programs.evaluator.lines import MAX_CASES, checked_cases, parse_listing
+from pipeline.programs.evaluator.presets import PRESETS
+from pipeline.programs.evaluator.tail import Tail
+from pipeline.programs.job import Exit, Job, Site
+from pipeline.programs.junit import Outcome, read_junit
+from pipeline.programs.launcher import Launcher, read_output
+
+__all__ = ["SKIPPED", "Evaluator", "Listing", "UnreadableResults"]
+
+MAX_LISTING = 64 << 20
+
+
+class Listing(NamedTuple):
+    cases: dict[str, str]  # id -> version, "" if none
+    files: tuple[str, ...]  # in the tree: those that hold a preset's cases or configure its runner
+    results: list[Result]  # rollouts that had to be bought in order to list
+
+
+class UnreadableResults(ProgramError):
+    """Some results are missing because they could not be read. `exit` still says what the launch cost."""
+
+    def __init__(self, message: str, ended: Exit) -> None:
+        super().__init__(message, ended.log)
+        self.exit = ended
+
+
+class Evaluator:
+    """Holds no state between launches, so any number may run at once."""
+
+    def __init__(self, launcher: Launcher, settings: EvaluatorSettings) -> None:
+        self._launcher, self._settings = launcher, settings
+        self._preset = PRESETS[settings.preset] if settings.preset else None
+        self._junit = settings.format == "junit" and not self._preset
+        test_runner = bool(self._preset and self._preset.test_runner)
+        self.deterministic = settings.deterministic if "deterministic" in settings.model_fields_set else test_runner
+        self.free = (test_runner or self._junit) and not (settings.network or settings.gateways)
+
+    def list_cases(self, site: Site, env: Mapping[str, str] = {}) -> Listing:
+        listing = self._list_by_plugin(site, env) if self._preset else Listing({}, (), [])
+        if self._settings.list_command:
+            listing = listing._replace(cases=self._list_by_command(site, env))
+        elif self._junit:
+            listing = self._list_by_running(site, env)
+        if any(self._launcher.secrets.scrub(text) != text for pair in listing.cases.items() for text in pair):
+            raise ProgramError("A case id or version holds a secret value, and ids are published. Rename the case.")
+        return listing
+
+    def run(
+        self,
+        site: Site,
+        cases: Sequence[str],
+        on_results: Callable[[list[Result]], None],
+        seed: int,
+        env: Mapping[str, str] = {},
+    ) -> Exit:
+        """One launch, for a rollout of each entry in `cases`. A case that gets no result is not delivered."""
+        owed = Counter(cases)
+        with self._job(site, env, cases, seed) as (program, job):
+            path = Path(job.env["FOCUS_RESULTS"])
+
+            def deliver(results: Iterable[Result]) -> None:
+                batch = []
+                for result in results:
+                    if owed[result.case]:
+                        owed[result.case] -= 1
+                        batch.append(self._kept(result, job))
+                if batch:
+                    on_results(batch)
+
+            if self._junit:
+                ended = self._launcher.run(program, job)
+                deliver(_junit_results(path, ended))
+                return ended
+            tail = Tail(path)
+
+            def tick() -> None:
+                deliver(tail.results())
+                site.on_tick()
+
+            try:
+                ended = self._launcher.run(program, replace(job, site=replace(site, on_tick=tick)))
+            finally:
+                deliver(tail.results(finished=True))
+        if tail.problem and owed.total() and (ended.ok or not tail.torn):
+            raise UnreadableResults(tail.problem, ended)
+        return ended
+
+    def _kept(self, result: Result, job: Job) -> Result:
+        secrets = self._launcher.secrets
+        return Result(
+            result.case,
+            result.scores and {secrets.scrub(name): score for name, score in result.scores.items()},
+            tidy(result.feedback, job, secrets),
+            0.0 if self.free else result.cost,
+        )
+
+    @contextmanager
+    def _job(
+        self, site: Site, env: Mapping[str, str], cases: Sequence[str] = (), seed: int = 0
+    ) -> Iterator[tuple[Program, Job]]:
+        settings, preset = self._settings, self._preset
+        with self._launcher.scratch() as scratch:
+            (scratch / "cases.txt").write_text("".join(f"{case}\n" for case in cases), encoding="utf-8")
+            variables = {
+                **env,
+                "FOCUS_CASES": str(scratch / "cases.txt"),
+                "FOCUS_RESULTS": str(scratch / ("results.xml" if self._junit else "results.jsonl")),
+                "FOCUS_SEED": str(seed),
+            }
+            if preset:
+                program = preset.program(settings, scratch / "plugins", env)
+                variables["FOCUS_PLUGINS"] = str(scratch / "plugins")
+            else:
+                program = settings.model_copy(update={"command": (*settings.command, *settings.args)})
+            yield program, Job(site, scratch, variables)
+
+    def _list_by_command(self, site: Site, env: Mapping[str, str]) -> dict[str, str]:
+        lines: list[str] = []
+        size = 0
+
+        def keep(line: str) -> None:
+            nonlocal size
+            size += len(line) + 1
+            if len(lines) > 2 * MAX_CASES or size > MAX_LISTING:
+                raise ProgramError(f"The `list_command` printed too much. Print only ids, at most {MAX_CASES:,}.")
+            lines.append(line)
+
+        program = self._settings.model_copy(update={"command": self._settings.list_command})
+        with self._launcher.scratch() as scratch:
+            ended = self._launcher.run(program, Job(site, scratch, env, on_line=keep))
+        if not ended.ok:
+            raise ProgramError(f"The evaluator's `list_command` {ended.ending}. Make it work on the base.", ended.log)
+        return checked_cases(parse_listing(lines))
+
+    def _list_by_plugin(self, site: Site, env: Mapping[str, str]) -> Listing:
+        name = self._settings.preset
+        with self._job(site, env) as (program, job):
+            path = job.scratch / "listing.json"
+            ended = self._launcher.run(program, replace(job, env={**job.env, "FOCUS_LISTING": str(path)}))
+            try:
+                listing = json.loads(read_output(path, MAX_LISTING) or "")
+            except ValueError:
+                problem = f"{name} {ended.ending} before it had listed its cases"
+                raise ProgramError(f"{problem}. Check `args`, and that it runs on the base.", ended.log) from None
+            if listing["problem"]:
+                raise ProgramError(
+                    f"{name} cannot load some of its cases on the base. Repair them, or leave them out with `args`.",
+                    tidy(listing["problem"], job, self._launcher.secrets),
+                )
+        tree = site.tree.resolve()
+        paths = {(tree / file).resolve() for file in listing["files"]}
+        inside = sorted(path.relative_to(tree).as_posix() for path in paths if tree in path.parents)
+        return Listing(checked_cases((case, "") for case in listing["cases"]), tuple(inside), [])
+
+    def _list_by_running(self, site: Site, env: Mapping[str, str]) -> Listing:
+        with self._job(site, env) as (program, job):
+            ended = self._launcher.run(program, job)
+            path = Path(job.env["FOCUS_RESULTS"])
+            found = _junit_results(path, ended)
+            if ended.timed_out or not (found or (ended.ok and path.exists())):
+                problem = f"The evaluator {ended.ending} without a whole JUnit report"
+                raise ProgramError(f"{problem}. Make it write one to the file ${{FOCUS_RESULTS}}.", ended.log)
+            found = [result for result in found if result.feedback != SKIPPED]
+            cost = None if ended.usd is None else ended.usd / max(len(found), 1)
+            results = [self._kept(result._replace(cost=cost), job) for result in found]
+        return Listing(checked_cases((result.case, "") for result in results), (), results)
+
+
+def _junit_results(path: Path, ended: Exit) -> list[Result]:
+    try:
+        verdicts = read_junit(path)
+    except ProgramError as error:
+        raise UnreadableResults(f"The evaluator {ended.ending}. {error}", ended) from None
+    return [
+        Result(
+            case,
+            None if outcome is Outcome.ERROR else {"pass": float(outcome is Outcome.PASSED)},
+            SKIPPED if outcome is Outcome.SKIPPED else message,
+        )
+        for case, (outcome, message) in verdicts.items()
+    ]

@@ -1,0 +1,55 @@
+"""Follow a file of JSON lines while a program appends to it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pipeline.core.result import Result
+from pipeline.programs.evaluator.lines import MAX_CASES, Malformed, parse_result
+from pipeline.programs.launcher import open_output
+
+MAX_LINE = 16 << 20
+MAX_BYTES = 1 << 30
+MAX_LINES = 5 * MAX_CASES
+
+
+class Tail:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = self._number = 0
+        self._overlong = False  # inside a line that is being passed over
+        self.problem: str | None = None  # about the first line that gave no result
+        self.torn = False  # that line was the last and had no end, as when a program is killed while writing
+
+    def results(self, finished: bool = False) -> Iterator[Result]:
+        """The results that have arrived since the last call. Once `finished`, the last line needs no line end."""
+        for line in self._lines(finished):
+            try:
+                yield parse_result(line, self._number)
+            except Malformed as problem:
+                self.torn = not self.problem and not line.endswith(b"\n")
+                self._note(str(problem))
+
+    def _lines(self, finished: bool) -> Iterator[bytes]:
+        file = open_output(self._path)
+        if file is None:
+            return
+        with file:
+            file.seek(self._offset)
+            while line := file.readline(MAX_LINE):
+                whole = line.endswith(b"\n")
+                if self._offset > MAX_BYTES or self._number >= MAX_LINES:
+                    return self._note(f"is at the limit of {MAX_LINES:,} lines or 1 GiB. Write less")
+                if not (whole or finished or len(line) == MAX_LINE):
+                    return
+                self._offset += len(line)
+                rest_of_overlong, self._overlong = self._overlong, not whole and len(line) == MAX_LINE
+                if rest_of_overlong:
+                    continue
+                self._number += 1
+                if self._overlong:
+                    self._note(f"is over {MAX_LINE >> 20} MiB. Leave reply bodies and traces out of it")
+                elif line.removeprefix(b"\xef\xbb\xbf").strip():
+                    yield line
+
+    def _note(self, problem: str) -> None:
+        self.problem = self.problem or f"Line {self._number:,} of the evaluator's results {problem}."
