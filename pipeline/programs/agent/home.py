@@ -1,24 +1,45 @@
-"""Files in an agent's home. The agent could write there, so no link in it is ever followed."""
+"""The thread that an agent's home holds. The agent can write there, so no link in it is ever followed."""
 
-import shutil
+import re
+from contextlib import suppress
 from pathlib import Path
 
+from pipeline.core.errors import ProgramError
+from pipeline.programs.launcher import read_output
+from pipeline.programs.sandbox.files import remove
 
-def _clear(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+MARKER = ".focus-thread"
+_THREAD = re.compile(r"\w[\w-]{0,99}", re.ASCII)  # it becomes an argument, and part of a pattern
 
 
-def put(home: Path, name: str, text: str) -> None:
-    """Make `name` a plain file that holds `text`, whatever was there. No program may be running in `home`."""
-    folder = home
-    for part in Path(name).parent.parts:
-        folder /= part
-        if folder.is_symlink() or not folder.is_dir():
-            _clear(folder)
-            folder.mkdir()
-    _clear(home / name)
-    with (home / name).open("x", encoding="utf-8") as file:
-        file.write(text)
+def clear(home: Path, name: str) -> None:
+    try:
+        (home / name).unlink(missing_ok=True)
+    except IsADirectoryError:
+        remove(home / name)
+
+
+def remember(home: Path, thread: str) -> None:
+    """Safe while the agent runs. If it gets in the way, all that it loses is its own thread."""
+    with suppress(OSError):
+        clear(home, MARKER)
+        with (home / MARKER).open("xb") as file:
+            file.write(thread.encode(errors="replace")[:200])
+
+
+def recall(home: Path) -> str | None:
+    with suppress(ProgramError):
+        thread = (read_output(home.resolve() / MARKER, 200) or b"").decode(errors="replace")
+        if _THREAD.fullmatch(thread):
+            return thread
+    return None
+
+
+def holds(home: Path, pattern: str) -> bool:
+    """Whether a plain file in `home` matches the pattern."""
+    found = [home]
+    with suppress(OSError):
+        for part in pattern.split("/"):
+            found = [path for folder in found for path in folder.glob(part) if not path.is_symlink()]
+        return any(path.is_file() for path in found)
+    return False

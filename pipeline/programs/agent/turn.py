@@ -1,24 +1,27 @@
 """The protocol that every agent speaks: its brief, its report, and what its ending means."""
 
+import io
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, NonNegativeFloat, ValidationError
-
 from pipeline.core.errors import ProgramError
 from pipeline.core.settings import AgentSettings
-from pipeline.core.shape import Shape
 from pipeline.core.text import clip
-from pipeline.programs.agent.home import put
+from pipeline.programs.agent import home as homes
+from pipeline.programs.agent.command import expand
+from pipeline.programs.agent.events import Tally
+from pipeline.programs.agent.presets import PRESETS, Preset
+from pipeline.programs.agent.report import HOW_TO_SAY, HOW_TO_WRITE, MAX_BYTES, Report, parse_report, spoken
 from pipeline.programs.job import Exit, Job, Site
 from pipeline.programs.launcher import Launcher, read_output
 
-MAX_REPORT = 1 << 20
 MAX_NOTE = 4000
-_THREAD = ".focus-thread"
+MAX_EVENTS = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -34,25 +37,18 @@ class Turn:
     exit: Exit
 
 
-class Report(Shape):
-    model_config = ConfigDict(extra="ignore")
-
-    status: Literal["done", "give_up"]
-    summary: str = ""
-    process: str = ""
-    journal: str = ""
-    insights: str = ""
-    cost: NonNegativeFloat | None = None
-
-
 def can_resume(agent: AgentSettings, home: Path) -> bool:
     """Whether the agent's own thread survives in `home`."""
-    return (home / _THREAD).is_file()
+    thread = homes.recall(home)
+    if not (thread and agent.preset):
+        return bool(thread)
+    preset = PRESETS[agent.preset]
+    return bool(preset.resume) and homes.holds(home, preset.memory.replace("$thread", thread))
 
 
 def litter(agent: AgentSettings) -> tuple[str, ...]:
     """Patterns for what the agent's program leaves in the tree."""
-    return ()
+    return PRESETS[agent.preset].litter if agent.preset else ()
 
 
 def run_agent(
@@ -64,30 +60,88 @@ def run_agent(
     context: Mapping[str, Any],
     resume: bool,
 ) -> Turn:
-    """Give the agent one turn in `site.tree`."""
-    home.mkdir(parents=True, exist_ok=True)
-    put(home, _THREAD, "")
+    """Give the agent one turn in `site.tree`. With `resume` it continues its thread, if that survives in `home`."""
+    preset = PRESETS[agent.preset] if agent.preset else None
+    thread = homes.recall(home) if resume and can_resume(agent, home) else None
+    if preset:
+        brief += "\n" + (HOW_TO_WRITE if preset.has_shell else HOW_TO_SAY)
+    tally = Tally() if preset else Tally(trouble="")
     with launcher.scratch() as scratch:
         files = {"BRIEF": scratch / "brief.md", "CONTEXT": scratch / "context.json", "REPORT": scratch / "report.json"}
-        files["BRIEF"].write_text(brief, encoding="utf-8")
-        files["CONTEXT"].write_text(json.dumps(context), encoding="utf-8")
-        env = {f"FOCUS_{name}": str(path) for name, path in files.items()} | {"FOCUS_RESUME": str(int(resume))}
-        program = agent.model_copy(update={"command": (*agent.command, *agent.args)})
-        ended = launcher.run(program, Job(site, scratch, env, home, brief.encode()))
-        report, trouble = None, ""
+        stdin = brief.encode(errors="replace")
+        files["BRIEF"].write_bytes(stdin)
+        files["CONTEXT"].write_text(json.dumps(dict(context)), encoding="utf-8")
+        env = {f"FOCUS_{name}": str(path) for name, path in files.items()} | {"FOCUS_RESUME": "1" if thread else "0"}
+        job = Job(site, scratch, env, home, stdin, partial(_hear, preset, tally, home) if preset else None)
+        program = expand(launcher, agent, job, thread, context.get("editable", ()))
+        if not thread:
+            _start_afresh(preset, home)
+        ended = launcher.run(program, job)
+        if preset and preset.events_file:
+            _hear_file(preset, tally, scratch / preset.events_file)
         try:
-            if data := read_output(files["REPORT"], MAX_REPORT):
-                report = Report.model_validate_json(data.decode("utf-8-sig", "replace"))
-        except (ProgramError, ValidationError):
-            trouble = "The agent's report could not be read."
-    if not ended.ok:
-        trouble = f"The agent {ended.ending}."
-    if report and report.status == "give_up":
-        trouble = ""
+            report, unreadable = parse_report(tally.said or read_output(files["REPORT"], MAX_BYTES)), ""
+        except ProgramError as error:
+            report, unreadable = None, str(error)
+    if preset and preset.names_thread and not tally.thread and not ended.timed_out:
+        homes.clear(home, homes.MARKER)  # a thread that the tool cannot open would fail every resume
 
-    def note(name: str) -> str:
-        return clip(launcher.secrets.scrub(getattr(report, name, "")).replace(f"{site.tree}/", ""), MAX_NOTE)
-
+    trouble = _trouble(ended, report, tally.trouble, unreadable)
+    folders = {site.tree: ".", home: "~", scratch: "$TMPDIR"}
+    summary, process, journal, insights = (
+        clip(_without_paths(launcher.secrets.scrub(getattr(report, name, "")), folders), MAX_NOTE).strip()
+        for name in ("summary", "process", "journal", "insights")
+    )
+    # A preset's report is written by a model, which can only guess the cost.
+    told = tally.usd if preset else report.cost if report else None
+    usd = ended.usd if told is None or (agent.gateways and ended.usd is not None) else told
+    status: Literal["done", "give_up", "silent", "failed"]
     status = "failed" if trouble else report.status if report else "silent"
-    usd = ended.usd if ended.usd is not None else report and report.cost
-    return Turn(status, trouble, note("summary"), note("process"), note("journal"), note("insights"), usd, None, ended)
+    return Turn(status, trouble, summary, process, journal, insights, usd, tally.tokens, ended)
+
+
+def _start_afresh(preset: Preset | None, home: Path) -> None:
+    home.mkdir(parents=True, exist_ok=True)
+    if preset and preset.names_thread:
+        homes.clear(home, homes.MARKER)
+        return
+    if preset and preset.memory:
+        homes.clear(home, preset.memory)
+    homes.remember(home, "unnamed")
+
+
+def _hear(preset: Preset, tally: Tally, home: Path, line: str) -> None:
+    known = tally.thread
+    if not preset.has_shell and (said := spoken(line)):
+        tally.said = said
+    if not preset.events_file:
+        tally.hear(preset.read, line)
+    if tally.thread and not known:  # at once, since the controller may not outlive the turn
+        homes.remember(home, tally.thread)
+
+
+def _hear_file(preset: Preset, tally: Tally, file: Path) -> None:
+    with suppress(ProgramError):  # the tally then stays unfinished
+        data = read_output(file, MAX_EVENTS) or b""
+        for event in io.BytesIO(data) if file.suffix == ".jsonl" else [data]:
+            tally.hear(preset.read, event)
+
+
+def _trouble(ended: Exit, report: Report | None, told: str, unreadable: str) -> str:
+    if report and report.status == "give_up":
+        return ""
+    if ended.over_budget and not (report and ended.ok and not told):
+        return "The agent was stopped: its next request could have passed `budget.usd`."
+    if ended.timed_out:
+        return "The agent timed out. If it needs longer, raise its `timeout_seconds`."
+    if told:
+        return f"The agent {told}, and {ended.ending}."
+    return unreadable if ended.ok else f"The agent {ended.ending}."
+
+
+def _without_paths(text: str, folders: Mapping[Path, str]) -> str:
+    spellings = {str(path): short for folder, short in folders.items() for path in (folder, folder.resolve())}
+    for path in sorted(spellings, key=len, reverse=True):
+        short = spellings[path]
+        text = text.replace(f"{path}/", f"{short}/".removeprefix("./")).replace(path, short)
+    return text

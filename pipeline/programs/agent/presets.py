@@ -1,0 +1,195 @@
+"""Well-known coding agents, as data.
+
+Arguments, `env` and `files` may name these values. A group of arguments or a variable is left out if one has none.
+
+    $model     the `model` setting; `$provider` and `$model_id` are its halves, in `provider/id`
+    $url       the gateway, as the provider's own client takes it; `$versioned_url` always has the API's version
+    $key       the gateway's placeholder; `$key_env` is the variable that holds it
+    $thread    the thread to continue
+    $usd       what the turn may cost
+    $brief     the brief's text; `$scratch` is the folder of `files`, and `$tree` the workspace
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pipeline.programs.agent import events
+
+
+@dataclass(frozen=True)
+class Provider:
+    """A model API, as the usual settings of its gateway."""
+
+    upstream: str
+    key_env: str
+    url_env: str
+    version: str  # the first part of its paths
+
+
+PROVIDERS = {
+    "anthropic": Provider("https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "/v1"),
+    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1"),
+    "gemini": Provider(
+        "https://generativelanguage.googleapis.com", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "/v1beta"
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Preset:
+    program: str
+    model: str  # an example; where it has the form `provider/id`, the tool speaks to many providers and needs a model
+    gateway: Provider  # for that example
+    command: tuple[str, ...]  # groups of arguments
+    read: events.Reader
+    events_file: str | None = None  # in `$scratch`: JSON or JSON lines. Without one, events are on standard output
+    resume: str | None = None  # the arguments that continue a thread. None: the tool cannot
+    memory: str = ""  # a pattern for the file in the agent's home that holds the thread
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, Any] = field(default_factory=dict)  # written as JSON or YAML, by their names
+    litter: tuple[str, ...] = ()
+    file_flag: str | None = None  # for a tool that must be told which files to edit
+    has_shell: bool = True  # without one it cannot write the report, so it says it
+
+    @property
+    def names_thread(self) -> bool:
+        """Whether the tool tells threads apart by an id in its events. If not, `memory` is the one thread."""
+        return "$thread" in (self.resume or "")
+
+
+_LITELLM = {
+    "$PROVIDER_API_BASE": "$litellm_url",
+    "$PROVIDER_BASE_URL": "$litellm_url",
+    "$PROVIDER_API_KEY": "$key",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it fetches its prices from the network
+    "LITELLM_MODE": "PRODUCTION",  # or it loads `.env` files
+}
+
+PRESETS = {
+    "claude-code": Preset(
+        program="claude",
+        model="claude-sonnet-4-5",
+        gateway=PROVIDERS["anthropic"],
+        command=(
+            "--print --output-format stream-json --verbose --dangerously-skip-permissions",
+            "--safe-mode --setting-sources= --strict-mcp-config",
+            "--model $model",
+            "--max-budget-usd $usd",
+        ),
+        read=events.claude_code,
+        resume="--resume $thread --allow-account-switch",
+        memory=".claude/projects/*/$thread.jsonl",
+        env={
+            "ANTHROPIC_BASE_URL": "$url",
+            "ANTHROPIC_API_KEY": "$key",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "IS_SANDBOX": "1",
+        },
+    ),
+    "codex": Preset(
+        program="codex",
+        model="gpt-5.2",
+        gateway=PROVIDERS["openai"],
+        command=(
+            "exec --json --dangerously-bypass-approvals-and-sandbox --skip-git-repo-check --ignore-rules",
+            "--model $model",
+            "-c model_provider=focus -c model_providers.focus.name=focus"
+            " -c model_providers.focus.base_url=$url -c model_providers.focus.env_key=$key_env",
+        ),
+        read=events.codex,
+        resume="resume $thread -",
+        memory=".codex/sessions/*/*/*/rollout-*-$thread.jsonl*",
+    ),
+    "gemini": Preset(
+        program="gemini",
+        model="gemini-2.5-pro",
+        gateway=PROVIDERS["gemini"],
+        command=("--skip-trust --approval-mode yolo --output-format stream-json", "--model $model"),
+        read=events.gemini,
+        resume="--resume $thread",
+        memory=".gemini/tmp/*/chats/session-*",
+        env={
+            "GOOGLE_GEMINI_BASE_URL": "$url",
+            "GEMINI_API_KEY": "$key",
+            "GEMINI_CLI_SYSTEM_SETTINGS_PATH": "$scratch/gemini.json",
+        },
+        files={
+            "gemini.json": {
+                "security": {"auth": {"selectedType": "gemini-api-key"}},
+                "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+                "privacy": {"usageStatisticsEnabled": False},
+                "advanced": {"ignoreLocalEnv": True},
+                "hooksConfig": {"enabled": False},
+            }
+        },
+    ),
+    "aider": Preset(
+        program="aider",
+        model="anthropic/claude-sonnet-4-5",
+        gateway=PROVIDERS["anthropic"],
+        command=(
+            "--model $model --message-file ${FOCUS_BRIEF} --yes-always",
+            "--no-auto-commits --no-dirty-commits --no-gitignore --no-dry-run --no-auto-lint --no-auto-test",
+            "--no-detect-urls --no-suggest-shell-commands --disable-playwright",
+            "--no-pretty --no-stream --no-fancy-input",
+            "--no-analytics --no-check-update --no-show-release-notes --no-show-model-warnings",
+            "--analytics-log $scratch/events.jsonl --input-history-file $scratch/input",
+            "--chat-history-file ${HOME}/aider-chat.md",
+        ),
+        read=events.aider,
+        events_file="events.jsonl",
+        resume="--restore-chat-history",
+        memory="aider-chat.md",
+        env=_LITELLM
+        | {
+            "PYTHON_DOTENV_DISABLED": "1",
+            "COLUMNS": "100000",  # or the report's line is wrapped
+        },
+        litter=(".aider.tags.cache.v*/",),
+        file_flag="--file",
+        has_shell=False,
+    ),
+    "mini-swe-agent": Preset(
+        program="mini",
+        model="anthropic/claude-sonnet-4-5",
+        gateway=PROVIDERS["anthropic"],
+        command=(
+            # By its bare name, a `mini.yaml` in the repository would be taken for the tool's own.
+            "--config ../config/mini.yaml --config $scratch/task.yaml",
+            "--model $model --yolo --exit-immediately --output $scratch/trajectory.json",
+            "--cost-limit $usd",
+        ),
+        read=events.mini_swe_agent,
+        events_file="trajectory.json",
+        env=_LITELLM
+        | {
+            "MSWEA_CONFIGURED": "true",
+            "MSWEA_COST_TRACKING": "ignore_errors",
+        },
+        files={"task.yaml": {"run": {"task": "$brief"}, "environment": {"timeout": 600}}},
+    ),
+    "opencode": Preset(
+        program="opencode",
+        model="anthropic/claude-sonnet-4-5",
+        gateway=PROVIDERS["anthropic"],
+        command=("run --pure --auto --format json --title focus --model $model",),
+        read=events.opencode,
+        resume="--session $thread",
+        memory=".local/share/opencode/opencode*.db",
+        env={
+            "OPENCODE_CONFIG": "$scratch/opencode.json",
+            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+        },
+        files={
+            "opencode.json": {
+                "provider": {"$provider": {"options": {"baseURL": "$versioned_url", "apiKey": "{env:$key_env}"}}},
+                "share": "disabled",
+                "snapshot": False,
+            }
+        },
+    ),
+}
