@@ -1,0 +1,264 @@
+"""Checkpoints: the durable result of each stage, and the line that carries one in a comment."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+from pydantic import Field, ValidationError
+
+from pipeline.core.errors import RecordError
+from pipeline.core.gate.protocol import Finding, Verdict
+from pipeline.core.shape import Shape, canonical, digest, explain
+from pipeline.core.spend import Cap, Need, Spend
+from pipeline.core.trouble import Kind
+
+Stage = Literal[
+    "baseline",
+    "case_refresh",
+    "candidate",
+    "tests",
+    "challenger",
+    "candidate_gate",
+    "draft_pr",
+    "run_error",
+    "control",
+    "notification",
+]
+Outcome = Literal["candidate_accepted", "candidate_rejected", "no_candidate", "run_error"]
+Action = Literal["wait", "pause", "resume", "triage", "hand-off", "stop", "merged"]
+Cause = Literal["resume_limit", "failures", "agent_gone", "work_gone", "no_agent_left", "pr_closed"]
+Sha = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+LISTED = 12  # names that an artifact lists; counts stand beside them
+_LINE = re.compile(r"^<!-- focus-checkpoint (.*) -->[ \t\r]*$", re.M)
+
+
+class Stored(Shape):
+    """An object by its SHA-256: in the record if `published`, else only in `state_dir`."""
+
+    id: Digest
+    published: bool
+
+
+class Turn(Shape):
+    """One launch of an agent."""
+
+    repair: str
+    agent: str
+    model: str | None
+    resume: int  # how many resumes in a row this makes; 0 for a fresh turn
+    thread: Literal["new", "continued", "rebuilt"]
+    charged: bool  # it uses up one of `budget.attempts`
+    start_sha: Sha  # what the workspace held
+
+
+class _Artifact(Shape):
+    at: float = 0.0  # seconds since 1970
+    spend: Spend = Field(default_factory=Spend)  # the issue's total so far
+
+
+class Baseline(_Artifact):
+    kind: Literal["baseline"] = "baseline"
+    round: str  # names the rollouts of this baseline and of the attempts that rest on it
+    programs: Digest
+    roster: Stored
+    cases: int
+    held_out: int
+    score: float
+    verdict: Verdict
+    imported: bool = False
+
+
+class Fact(Shape):
+    case: str
+    score: float | None
+    rollouts: int
+    feedback: str = ""
+
+
+class CaseRefresh(_Artifact):
+    kind: Literal["case_refresh"] = "case_refresh"
+    passing: int
+    failing: int
+    unmeasured: int
+    facts: tuple[Fact, ...]  # the worst cases; every rollout is in the record
+
+
+class Candidate(_Artifact):
+    kind: Literal["candidate"] = "candidate"
+    parent_sha: Sha
+    turn: Turn | None = None
+    carried_from: Sha | None = None
+    gave_up: bool = False
+    tree: Sha | None = None
+    patch_id: Sha | None = None
+    branch: str | None = None
+    paths: tuple[str, ...] = ()
+    path_count: int = 0
+    reason: str = ""  # why it ends here, if it does
+    summary: str = ""
+    notes: Stored | None = None
+
+
+class Tests(_Artifact):
+    kind: Literal["tests"] = "tests"
+    status: Literal["passed", "failed", "not_configured"]
+    flaky: bool = False
+    failing: tuple[str, ...] = ()
+    failing_count: int = 0
+
+
+class Challenger(_Artifact):
+    kind: Literal["challenger"] = "challenger"
+    finding: Finding
+    rollouts: int
+    measured: int  # cases
+    before: float  # the parent's mean on those cases
+    after: float
+    fixed: tuple[str, ...]
+    fixed_count: int
+    broken: tuple[str, ...]
+    broken_count: int
+
+
+class Gate(_Artifact):
+    kind: Literal["candidate_gate"] = "candidate_gate"
+    promoted: bool
+    verdict: Verdict
+    offer_sha: Sha | None = None  # the commit that a PR for this candidate holds
+
+
+class Holdout(Shape):
+    cases: int
+    measured: int
+    before: float | None
+    after: float | None
+
+
+class Draft(_Artifact):
+    kind: Literal["draft_pr"] = "draft_pr"
+    number: int
+    url: str
+    branch: str
+    head_sha: Sha
+    partial: bool
+    updated: bool
+    holdout: Holdout | None
+
+
+class RunError(_Artifact):
+    kind: Literal["run_error"] = "run_error"
+    error: Kind
+    during: Stage
+    message: str
+    names: tuple[str, ...] = ()  # the paths, tests or cases at fault
+    log: Stored | None = None
+    paid: bool = False  # it cost rollouts
+    turn: Turn | None = None
+    carried_from: Sha | None = None
+    saved_sha: Sha | None = None
+    notes: Stored | None = None
+
+
+class Control(_Artifact):
+    kind: Literal["control"] = "control"
+    action: Action
+    message: str
+    cause: Cause | None = None
+    cap: Cap | None = None
+    need: Need | None = None
+    pr: int | None = None
+
+
+class Notification(_Artifact):
+    kind: Literal["notification"] = "notification"
+    key: str
+    reminder: bool = False  # about a long wait; kept in the record alone, so that waiting adds no comment
+
+
+Artifact = Baseline | CaseRefresh | Candidate | Tests | Challenger | Gate | Draft | RunError | Control | Notification
+A = TypeVar("A", bound=Artifact)
+
+
+class Scope(NamedTuple):
+    """What a result is about. Results from different scopes are never compared."""
+
+    issue: int
+    focus_digest: str
+    base_sha: str
+    evaluation_digest: str | None  # None until the cases have been listed
+
+
+class Checkpoint(Shape):
+    v: Literal[1]
+    id: Digest = Field(description="SHA-256 of the other fields as compact ASCII JSON with sorted keys.")
+    issue: int
+    focus_digest: Digest
+    base_sha: Sha
+    evaluation_digest: Digest | None
+    stage: Stage
+    attempt: int
+    candidate_sha: Sha | None
+    outcome: Outcome | Finding | None
+    inputs: tuple[Digest, ...]
+    artifact: Artifact = Field(discriminator="kind")
+
+    @classmethod
+    def make(
+        cls,
+        scope: Scope,
+        artifact: Artifact,
+        attempt: int = 0,
+        inputs: Iterable[str] = (),
+        candidate_sha: str | None = None,
+        outcome: Outcome | Finding | None = None,
+    ) -> "Checkpoint":
+        fields = {"v": 1, **scope._asdict(), "stage": artifact.kind, "attempt": attempt, "candidate_sha": candidate_sha}
+        fields |= {"outcome": outcome, "inputs": list(inputs), "artifact": artifact.model_dump(mode="json")}
+        return cls.model_validate({**fields, "id": digest(fields)})
+
+    @classmethod
+    def parse(cls, text: str | bytes) -> "Checkpoint":
+        try:
+            fields: Any = json.loads(text)
+        except (ValueError, RecursionError):
+            raise RecordError("it is not JSON") from None
+        if not isinstance(fields, dict) or fields.get("id") != digest({k: v for k, v in fields.items() if k != "id"}):
+            raise RecordError("its content does not match its id")
+        if fields.get("v") != 1:
+            raise RecordError("it is in a format that this release does not know; upgrade focus-optimizer")
+        try:
+            checkpoint = cls.model_validate(fields)
+        except ValidationError as error:
+            raise RecordError(explain(error)) from None
+        if checkpoint.stage != checkpoint.artifact.kind:
+            raise RecordError("its artifact belongs to another stage")
+        return checkpoint
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.issue, self.focus_digest, self.base_sha, self.evaluation_digest)
+
+    @property
+    def needs_comment(self) -> bool:
+        return not (isinstance(self.artifact, Notification) and self.artifact.reminder)
+
+    def of(self, kind: type[A]) -> A:
+        """The artifact, as the type that the caller knows it to have."""
+        if not isinstance(self.artifact, kind):
+            raise RecordError(f"Checkpoint {self.id[:12]} is out of place. Run `focus replay` to find the damage.")
+        return self.artifact
+
+    def text(self) -> str:
+        """JSON that can neither end an HTML comment nor mention anyone or anything."""
+        plain = canonical(self.model_dump(mode="json", exclude_unset=True))
+        return re.sub(r"[<>&@#]|(?<=-)-", lambda found: f"\\u{ord(found[0]):04x}", plain)
+
+    def line(self) -> str:
+        return f"<!-- focus-checkpoint {self.text()} -->"
+
+
+def carried_by(comment: str) -> list[str]:
+    """The text of each checkpoint that a comment claims to carry."""
+    return _LINE.findall(comment)

@@ -1,0 +1,280 @@
+"""`fold`: what the checkpoints, read in order, say about an issue."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pipeline.core.checkpoint import (
+    Baseline,
+    Candidate,
+    Challenger,
+    Checkpoint,
+    Control,
+    Draft,
+    Gate,
+    Notification,
+    RunError,
+    Tests,
+    Turn,
+)
+from pipeline.core.errors import RecordError
+from pipeline.core.spend import Spend
+from pipeline.core.trouble import RULES
+
+
+@dataclass
+class Attempt:
+    number: int
+    baseline: Checkpoint
+    candidate: Checkpoint | None = None
+    tests: Checkpoint | None = None
+    challenger: Checkpoint | None = None
+    gate: Checkpoint | None = None
+    draft: Checkpoint | None = None
+    errors: list[Checkpoint] = field(default_factory=list)
+    outcome: str | None = None
+    old_news: bool = False  # the best, carried forward unchanged: its verdict moves no stall count
+
+    @property
+    def sha(self) -> str:
+        if not self.candidate or not self.candidate.candidate_sha:
+            raise RecordError(f"Attempt {self.number} has no candidate. Run `focus replay` to find the damage.")
+        return self.candidate.candidate_sha
+
+    @property
+    def made(self) -> Candidate:
+        assert self.candidate
+        return self.candidate.of(Candidate)
+
+    @property
+    def judged(self) -> Gate | None:
+        return self.gate.of(Gate) if self.gate else None
+
+    @property
+    def reason(self) -> str:
+        """Why the attempt ended as it did, or what last held it up."""
+        if self.judged:
+            return self.judged.verdict.reason
+        if self.candidate and self.made.reason:
+            return self.made.reason
+        if self.errors and (self.outcome or not self.candidate):
+            return self.errors[-1].of(RunError).message
+        return "Not measured yet."
+
+
+class Work(NamedTuple):
+    """A commit, and the base that it was made on."""
+
+    sha: str
+    base_sha: str
+
+
+@dataclass
+class History:
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
+    baselines: list[Checkpoint] = field(default_factory=list)
+    attempts: dict[int, Attempt] = field(default_factory=dict)
+    # The search, in the latest baseline's scope
+    current: Attempt | None = None  # begun, and neither ended nor offered
+    best: Attempt | None = None
+    judged: dict[str, int] = field(default_factory=dict)  # tree -> the attempt that settled it
+    unfinished: Work | None = None  # from an earlier scope, to carry forward
+    former_best: Work | None = None
+    # The issue's own counts
+    charged: int = 0
+    stall: int = 0
+    failures: int = 0  # in a row, that cost rollouts
+    excused: Spend = field(default_factory=Spend)
+    # The repair
+    repair: Turn | None = None  # its last turn
+    repairs: int = 0
+    resumes: int = 0
+    trouble: Checkpoint | None = None  # the error that the next turn resumes from
+    given_up: set[str] = field(default_factory=set)
+    # Why nothing may be happening
+    error: Checkpoint | None = None  # the last one, if no stage has finished since
+    paused: bool = False
+    triage: Checkpoint | None = None
+    wait: Checkpoint | None = None
+    stop: Checkpoint | None = None
+    met: Checkpoint | None = None
+    resumed_since_baseline: bool = False
+    remeasure: bool = False
+    # Pull requests and chat
+    offers: dict[str, Attempt] = field(default_factory=dict)  # by the commit that the PR would hold
+    drafts: dict[int, Attempt] = field(default_factory=dict)  # by PR number
+    settled: dict[int, str] = field(default_factory=dict)  # PR number -> merged or closed
+    declined: set[str | None] = field(default_factory=set)  # patch ids
+    result: Checkpoint | None = None  # the last one that is worth a message
+    told: set[str] = field(default_factory=set)
+
+    @property
+    def baseline(self) -> Checkpoint | None:
+        return self.baselines[-1] if self.baselines else None
+
+    @property
+    def next_number(self) -> int:
+        return next(reversed(self.attempts), 0) + 1
+
+    def add(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.id in self.checkpoints:
+            return
+        self.checkpoints[checkpoint.id] = checkpoint
+        match artifact := checkpoint.artifact:
+            case Notification():
+                self.told.add(artifact.key)
+            case Control():
+                self._control(checkpoint, artifact)
+            case RunError():
+                self._error(checkpoint, artifact)
+            case Baseline():
+                self._baseline(checkpoint, artifact)
+            case Candidate():
+                self._candidate(checkpoint, artifact)
+            case Tests():
+                self._advance(checkpoint).tests = checkpoint
+            case Challenger():
+                self._advance(checkpoint).challenger = checkpoint
+            case Gate():
+                self._gate(checkpoint, artifact)
+            case Draft():
+                self._draft(checkpoint, artifact)
+
+    def _progress(self, checkpoint: Checkpoint) -> None:
+        self.error = self.wait = self.stop = None
+        self.failures = 0
+        self.result = checkpoint
+
+    def _attempt(self, checkpoint: Checkpoint) -> Attempt:
+        if checkpoint.attempt not in self.attempts:
+            if not self.baseline:
+                raise RecordError(f"Checkpoint {checkpoint.id[:12]} has no baseline. Run `focus replay`.")
+            self.current = self.attempts[checkpoint.attempt] = Attempt(checkpoint.attempt, self.baseline)
+        return self.attempts[checkpoint.attempt]
+
+    def _advance(self, checkpoint: Checkpoint) -> Attempt:
+        """A stage of an attempt finished; with an outcome, it was the last."""
+        self._progress(checkpoint)
+        attempt = self._attempt(checkpoint)
+        if checkpoint.outcome in ("candidate_rejected", "no_candidate"):
+            attempt.outcome, self.current = checkpoint.outcome, None
+            if attempt.candidate and attempt.made.tree:
+                self.judged.setdefault(attempt.made.tree, attempt.number)
+            self.stall += checkpoint.outcome == "candidate_rejected" and not attempt.old_news
+        return attempt
+
+    def _baseline(self, checkpoint: Checkpoint, artifact: Baseline) -> None:
+        if self.baseline and self.baseline.scope != checkpoint.scope:
+            old = self.baseline.base_sha
+            saved = self.trouble and self.trouble.scope == self.baseline.scope and self.trouble.of(RunError).saved_sha
+            if self.current and self.current.candidate:
+                self.unfinished = Work(self.current.sha, old)
+            elif saved:
+                self.unfinished = Work(saved, old)
+            if self.best:
+                self.former_best = Work(self.best.sha, old)
+            self.best, self.judged = None, {}
+        self._progress(checkpoint)
+        self.baselines.append(checkpoint)
+        self.current = None
+        self.met = checkpoint if artifact.verdict.met else None
+        self.remeasure = self.resumed_since_baseline = False
+
+    def _turn(self, turn: Turn | None) -> None:
+        if turn:
+            self.repairs += not self.repair or self.repair.repair != turn.repair
+            self.repair, self.resumes = turn, turn.resume
+            self.charged += turn.charged
+            self.trouble = None
+
+    def _carried(self, sha: str | None, attempt: Attempt) -> None:
+        if sha and self.unfinished and self.unfinished.sha == sha:
+            self.unfinished = self.trouble = None
+        if sha and self.former_best and self.former_best.sha == sha:
+            self.former_best, attempt.old_news = None, True
+
+    def _candidate(self, checkpoint: Checkpoint, artifact: Candidate) -> None:
+        attempt = self._attempt(checkpoint)
+        attempt.candidate = checkpoint
+        self._turn(artifact.turn)
+        self._carried(artifact.carried_from, attempt)
+        self._advance(checkpoint)
+        if artifact.gave_up and artifact.turn:
+            self.given_up.add(artifact.turn.agent)
+            self.repair, self.resumes = None, 0
+
+    def _gate(self, checkpoint: Checkpoint, artifact: Gate) -> None:
+        if not checkpoint.attempt:  # the base's own verdict
+            return
+        stall = self.stall
+        attempt = self._advance(checkpoint)
+        attempt.gate, attempt.outcome = checkpoint, checkpoint.outcome
+        if not self.trouble:
+            self.resumes = 0
+        if artifact.offer_sha:
+            self.best, self.former_best = attempt, None
+            self.offers[artifact.offer_sha] = attempt
+            self.stall = stall if attempt.old_news else 0
+
+    def _draft(self, checkpoint: Checkpoint, artifact: Draft) -> None:
+        attempt = self._advance(checkpoint)
+        attempt.draft = checkpoint
+        self.drafts[artifact.number] = attempt
+        self.current = self.trouble = self.unfinished = None
+
+    def _error(self, checkpoint: Checkpoint, artifact: RunError) -> None:
+        rule = RULES[artifact.error]
+        self.error = self.result = checkpoint
+        self.wait = None
+        self.failures += rule.canary and artifact.paid
+        if rule.resume or checkpoint.attempt in self.attempts:
+            attempt = self._attempt(checkpoint)
+            attempt.errors.append(checkpoint)
+            self._turn(artifact.turn)
+            self._carried(artifact.carried_from, attempt)
+        if rule.resume:
+            self.trouble = checkpoint
+
+    def _control(self, checkpoint: Checkpoint, artifact: Control) -> None:
+        if artifact.action in ("triage", "stop", "merged"):
+            self.result = checkpoint
+        if artifact.pr is not None:
+            self._settle(artifact.pr, "merged" if artifact.action == "merged" else "closed")
+        match artifact.action:
+            case "wait":
+                self.wait = checkpoint
+            case "pause":
+                self.paused = True
+            case "triage":
+                self.triage = checkpoint
+            case "stop":
+                self.stop, self.wait = checkpoint, None
+            case "resume":
+                self._resume(artifact)
+
+    def _settle(self, pr: int, state: str) -> None:
+        """The PR's line of work is over: the search starts again from the base."""
+        self.settled[pr] = state
+        if state == "closed" and pr in self.drafts:
+            self.declined.add(self.drafts[pr].made.patch_id)
+        self.current = self.best = self.unfinished = self.former_best = self.trouble = self.stop = self.error = None
+
+    def _resume(self, artifact: Control) -> None:
+        cause = self.triage.of(Control).cause if self.triage else None
+        if cause == "no_agent_left":
+            self.given_up = set()
+        elif cause == "agent_gone":
+            self.repair = None
+        elif cause == "work_gone":
+            self.trouble = self.unfinished = None
+        self.remeasure |= bool(self.met)
+        self.paused, self.triage, self.met = False, None, None
+        self.failures = self.resumes = 0
+        self.excused, self.resumed_since_baseline = artifact.spend, True
+
+
+def fold(checkpoints: Iterable[Checkpoint]) -> History:
+    history = History()
+    for checkpoint in checkpoints:
+        history.add(checkpoint)
+    return history

@@ -1,0 +1,115 @@
+"""From an issue's body to its contract."""
+
+import re
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from pipeline.core.contract import Focus
+from pipeline.core.errors import ContractError
+from pipeline.core.shape import Location, explain
+from pipeline.core.text import one_line
+
+MAX_BODY = 300_000  # characters; above any forge's own limit
+MAX_DEPTH = 8
+_FENCE = re.compile(r"( *)(`{3,}|~{3,})[ \t]*([^`]*)")
+_KEY = re.compile(r"""(^|[{,])[ \t]*(["']?)focus\2[ \t]*[:：]""", re.M | re.I)  # noqa: RUF001
+_TEXT_FIELDS = ("goal", "blocking", "targets", "holdout", "allow")
+
+
+def _blocks(body: str) -> list[tuple[int, str]]:
+    """Each fenced YAML, JSON or unlabelled block, with the number of the line before its first."""
+    blocks: list[tuple[int, list[str]]] = []
+    opened: re.Match[str] | None = None
+    lines: list[str] = []
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", body), 1):
+        fence = _FENCE.fullmatch(line.rstrip())
+        if not opened:
+            opened, lines = fence, []
+            if fence and fence[3].lower().partition(" ")[0] in ("", "yaml", "yml", "json"):
+                blocks.append((number, lines))
+        elif fence and not fence[3] and fence[2].startswith(opened[2]):
+            opened = None
+        else:
+            lines.append(line.removeprefix(opened[1]))
+    return [(number, "\n".join(lines)) for number, lines in blocks]
+
+
+def _compose(text: str, offset: int) -> Node | None:
+    """The block's nodes. Aliases and deep nesting are refused from the event stream, before anything can multiply."""
+    if text.lstrip().startswith("{"):
+        text = text.replace("\t", " ")  # JSON may be indented with tabs; YAML may not
+    try:
+        depth = 0
+        for event in YAML(typ="safe", pure=True).parse(text):
+            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+            if isinstance(event, AliasEvent) or depth > MAX_DEPTH:
+                why = (
+                    "is nested too deep"
+                    if depth > MAX_DEPTH
+                    else 'has a YAML alias. Quote a pattern that starts with *, as in "*-1"'
+                )
+                raise ContractError(f"line {offset + event.start_mark.line + 1} {why}.")
+        node: Node | None = YAML(typ="safe", pure=True).compose(text)
+    except MarkedYAMLError as error:
+        line = offset + (error.problem_mark.line if error.problem_mark else 0) + 1
+        fix = "Indent with spaces, and quote text that holds a colon or starts with *"
+        raise ContractError(f"line {line} is not valid YAML: {one_line(str(error.problem))}. {fix}.") from None
+    except YAMLError as error:
+        raise ContractError(f"the block is not valid YAML: {one_line(str(error))}. Retype that character.") from None
+    return node
+
+
+def _value(node: Node, at: Location, lines: dict[Location, int], offset: int) -> Any:
+    """Plain data. Ids stay the text that was typed, so `007` and `1.10` are not turned into numbers."""
+    lines.setdefault(at, offset + node.start_mark.line + 1)
+    if isinstance(node, SequenceNode):
+        return [_value(item, (*at, index), lines, offset) for index, item in enumerate(node.value)]
+    if isinstance(node, MappingNode):
+        fields = {}
+        for key, item in node.value:
+            name, line = one_line(str(key.value), 80), offset + key.start_mark.line + 1
+            if name in fields:
+                raise ContractError(
+                    f"line {line}: `{name}` is already set on line {lines[*at, name]}. Keep one of them."
+                )
+            lines[*at, name] = line
+            fields[name] = _value(item, (*at, name), lines, offset)
+        return {name: value for name, value in fields.items() if value is not None or name not in Focus.model_fields}
+    kind, text = str(node.tag).rpartition(":")[2], node.value
+    if kind == "null" and not isinstance(at[-1], int):
+        return None
+    if at[0] in _TEXT_FIELDS:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON spells some letters as pairs
+    if kind == "bool":
+        return text.lower() == "true"
+    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else text
+
+
+def parse_contract(body: str) -> Focus:
+    if len(body) > MAX_BODY:
+        raise ContractError(f"the body is over {MAX_BODY:,} characters. Shorten it.")
+    body = body.removeprefix("\ufeff")
+    # Browsers and chat tools turn indentation into no-break spaces.
+    body = re.sub(r"(?m)^[ \xa0\u3000]+|(?<=[:,-])\xa0", lambda found: " " * len(found[0]), body)
+    found = []
+    for offset, text in _blocks(body):
+        node = _compose(text, offset) if _KEY.search(text) else None
+        if isinstance(node, MappingNode) and any(str(key.value).lower() == "focus" for key, _ in node.value):
+            found.append((offset, node))
+    if not found:
+        raise ContractError(
+            "there is no fenced YAML or JSON block with the key `focus`. `focus init` prints one to paste."
+        )
+    if len(found) > 1:
+        raise ContractError(f"the blocks on lines {found[0][0]} and {found[1][0]} both have the key `focus`. Keep one.")
+    lines: dict[Location, int] = {}
+    fields = _value(found[0][1], (), lines, found[0][0])
+    try:
+        return Focus.model_validate(fields)
+    except ValidationError as error:
+        raise ContractError(explain(error, lambda at: lines.get(tuple(at)) or lines.get(tuple(at[:-1])))) from None

@@ -1,0 +1,135 @@
+"""Which paths a patch may touch."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
+
+from pathspec import GitIgnoreSpec
+
+from pipeline.core.errors import SettingsError
+from pipeline.core.settings import Settings
+
+CONFLICT_MARK = "newer base"
+_CI = (
+    ".github/ .gitea/ .forgejo/ .circleci/ .buildkite/ .ci/ .husky/ .woodpecker* .gitlab-ci.yml .travis.yml .drone.yml "
+    "Jenkinsfile azure-pipelines.yml bitbucket-pipelines.yml .pre-commit-config.yaml"
+)
+_DEPLOYMENT = (
+    "Dockerfile* *.dockerfile docker-compose*.y*ml compose.y*ml *.tf *.tfvars /deploy/ /k8s/ /helm/ Procfile fly.toml "
+    "vercel.json serverless.yml"
+)
+_CREDENTIALS = ".env .env.* *.pem *.key *.p12 id_rsa* id_ed25519* .npmrc .pypirc .netrc .aws/ .ssh/"
+_GIT = ".gitignore .gitattributes .gitmodules .lfsconfig CODEOWNERS"
+_HARNESS = "focus.toml luigi.cfg conftest.py pytest.ini sitecustomize.py usercustomize.py"
+DEFAULT_FORBID = tuple(f"{_CI} {_DEPLOYMENT} {_CREDENTIALS} {_GIT} {_HARNESS}".split())
+CACHES = ("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage")
+_UNSAFE_NAME = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|(^|/)(\.git|git~1)[. ]*(:|/|$)", re.I)
+
+
+class Patterns:
+    """Gitignore-style patterns."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self.lines = tuple(lines)
+        try:
+            self._spec = GitIgnoreSpec.from_lines(self.lines)
+        except ValueError as error:
+            raise SettingsError(f"{error}. Write it as a line of .gitignore.") from None
+        # A path that holds no pattern's longest literal run cannot match: one cheap test for most of a large tree.
+        runs = (re.split(r"\[.*\]|[*?/\\ ]", line) for line in self.lines if not line.startswith("!"))
+        self._hint = re.compile("|".join(re.escape(max(run, key=len)) for run in runs) if self.lines else "(?!)")
+
+    def match(self, path: str) -> bool:
+        return bool(self._hint.search(path)) and self._spec.match_file(path)
+
+
+class Ignores:
+    """New files that stay out of a patch: caches, the agent's litter, and what the base's .gitignore files name."""
+
+    def __init__(self, gitignore_in: Callable[[str], str], litter: Iterable[str] = ()) -> None:
+        self._read = gitignore_in
+        self._always = Patterns((*CACHES, *litter))
+        self._specs: dict[str, GitIgnoreSpec] = {}
+
+    def match(self, path: str, is_folder: bool = False) -> bool:
+        name = path + "/" * is_folder
+        if self._always.match(name):
+            return True
+        for cut in (*(index + 1 for index in reversed(range(len(path))) if path[index] == "/"), 0):  # the nearest wins
+            if (said := self._spec(path[:cut]).check_file(name[cut:]).include) is not None:
+                return said
+        return False
+
+    def _spec(self, folder: str) -> GitIgnoreSpec:
+        if folder not in self._specs:
+            self._specs[folder] = GitIgnoreSpec.from_lines(filter(_valid, self._read(folder).splitlines()))
+        return self._specs[folder]
+
+
+def _valid(line: str) -> bool:
+    """Git skips a line that it cannot read."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True
+
+
+def named_files(settings: Settings, files: Collection[str]) -> set[str]:
+    """The repository's files that the evaluator's, tests' and probe's commands name, as a path or as a module."""
+    evaluator = settings.evaluator
+    words = [*evaluator.command, *evaluator.args, *evaluator.list_command]
+    words += [word for program in (settings.tests, settings.probe) if program for word in program.command]
+    names = {part.removeprefix("./") for word in words for part in (word, *re.split(r"""[\s=;&|@:'"]""", word))}
+    modules = {words[at + 1].replace(".", "/") for at, word in enumerate(words[:-1]) if word == "-m"}
+    names |= {f"{root}{module}{end}" for module in modules for root in ("", "src/") for end in (".py", "/__main__.py")}
+    return {name for name in (*names, settings.file.name) if name in files}
+
+
+class Policy:
+    def __init__(self, settings: Settings, narrowed: Sequence[str] | None, scorer: Collection[str]) -> None:
+        """`narrowed` is the contract's `allow`; `scorer` holds the files that decide a score."""
+        rules = settings.policy
+        self.allow, self.narrowed, self.max_files = rules.allow, narrowed, rules.max_files
+        self.scorer = frozenset(scorer)
+        self._rules = rules
+
+    @cached_property
+    def forbid(self) -> Patterns:
+        return Patterns((*DEFAULT_FORBID, *self._rules.forbid))
+
+    @cached_property
+    def hidden(self) -> Patterns:
+        return Patterns(self._rules.hidden)
+
+    @cached_property
+    def _allowed(self) -> list[Patterns]:
+        return [Patterns(lines) for lines in (self.allow, self.narrowed) if lines]
+
+    def forbids(self, path: str) -> bool:
+        return path in self.scorer or self.forbid.match(path) or self.hidden.match(path)
+
+    def objection(self, path: str) -> str | None:
+        """Why a patch may not touch `path`."""
+        if not all(patterns.match(path) for patterns in self._allowed):
+            return "outside the allowlist"
+        if _UNSAFE_NAME.search(path):
+            return "a name that git cannot keep safely"
+        return "a forbidden path" if self.forbids(path) else None
+
+    def protected(self, files: Iterable[str]) -> list[str]:
+        """The fewest files and folders that cover every forbidden file."""
+        covers = set()
+        for path in filter(self.forbids, files):
+            folders = (path[:at] for at, letter in enumerate(path) if letter == "/")
+            whole = (folder for folder in folders if self._wholly(folder))
+            covers.add(next(whole, path))
+        return sorted(covers)
+
+    def _wholly(self, folder: str) -> bool:
+        lifted = any(line.startswith("!") for line in (*self._rules.forbid, *self._rules.hidden))
+        return not lifted and self.forbids(f"{folder}/\x01/\x01")
+
+
+def has_conflict(data: bytes) -> bool:
+    return f"<<<<<<< {CONFLICT_MARK}".encode() in data

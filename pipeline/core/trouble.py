@@ -1,0 +1,58 @@
+"""The kinds of `run_error`, and what follows each. This table is the only place that says so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pipeline.core.errors import FocusError
+
+Kind = Literal[
+    "agent_failed",
+    "agent_lost",
+    "policy_violation",
+    "tests_broken",
+    "conflict",
+    "inconclusive",
+    "tests_unavailable",
+    "red_base",
+    "environment",
+    "forge",
+    "interrupted",
+    "contract",
+]
+MAX_PAID_FAILURES = 3
+
+
+@dataclass(frozen=True)
+class Rule:
+    title: str
+    resume: bool = False  # the same repair gets another turn; otherwise the same stage is tried again
+    new_attempt: bool = False
+    probe: bool = True
+    canary: bool = False  # try one case before paying for all, and count the failure if it cost rollouts
+
+
+RULES: dict[Kind, Rule] = {
+    "agent_failed": Rule("The agent did not finish", resume=True),
+    "agent_lost": Rule("The agent's turn was interrupted", resume=True),
+    "policy_violation": Rule("The patch breaks the policy", resume=True),
+    "tests_broken": Rule("The candidate breaks the tests", resume=True, new_attempt=True),
+    "conflict": Rule("The patch conflicts with a newer base", resume=True, probe=False),
+    "inconclusive": Rule("The evaluation was inconclusive", canary=True),
+    "tests_unavailable": Rule("The tests could not run"),
+    "red_base": Rule("The tests fail on the base"),
+    "environment": Rule("A program could not run"),
+    "forge": Rule("The forge could not be reached"),
+    "interrupted": Rule("The run was interrupted"),
+    "contract": Rule("The Focus cannot be measured as written", probe=False),
+}
+
+
+class Trouble(FocusError):
+    """A stage could not finish. `log` is a program's own text; `saved_sha` is the work that a resume starts from."""
+
+    def __init__(
+        self, kind: Kind, message: str, *, log: str = "", saved_sha: str | None = None, names: Sequence[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.kind, self.log, self.saved_sha, self.names = kind, log, saved_sha, names

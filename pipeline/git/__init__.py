@@ -1,0 +1,1 @@
+"""Git objects, their transport, and the one work tree in which programs run."""

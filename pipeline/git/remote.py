@@ -1,0 +1,122 @@
+"""Fetch, and push by compare-and-swap."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import pygit2
+from pygit2.enums import RepositoryOpenFlag
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from pipeline.core.errors import ForgeError
+from pipeline.git.repo import Repo, copy_objects
+
+TIMEOUT_MS = 60_000
+
+
+class Moved(ForgeError):
+    """The ref is not where the caller last saw it."""
+
+
+class Unreachable(ForgeError):
+    """The transfer failed. If it was a push, it may have been stored all the same."""
+
+
+patiently = retry(
+    retry=retry_if_exception_type(Unreachable),
+    stop=stop_after_attempt(5),
+    wait=wait_exponential(multiplier=0.1, exp_base=3),
+    reraise=True,
+)
+
+
+class _Callbacks(pygit2.RemoteCallbacks):
+    def __init__(self, token: str | None, old: str | None = None, before_write: Callable[[], None] | None = None):
+        super().__init__()
+        self._token, self._old, self._before_write = token, old, before_write
+        self._asked = 0
+
+    def credentials(self, url: str, username_from_url: str | None, allowed_types: Any) -> pygit2.UserPass:
+        self._asked += 1
+        if not self._token or self._asked > 3:  # libgit2 would send a wrong token 15 times
+            raise ForgeError(
+                "The git server refused the token. Give it read and write access to the repository's contents."
+            )
+        return pygit2.UserPass("x-access-token", self._token)
+
+    def push_negotiation(self, updates: list[Any]) -> None:
+        if str(updates[0].src) != (self._old or "0" * 40):
+            raise Moved(f"{updates[0].dst_refname} was moved by someone else.")
+        if self._before_write:
+            self._before_write()
+
+    def push_update_reference(self, refname: str, message: str | None) -> None:
+        if message:  # the only sign of a refusal: the push itself returns normally
+            raise Unreachable(
+                f"The git server refused {refname}: {message}. Check its branch rules and the token's rights."
+            )
+
+
+class Remote:
+    def __init__(self, repo: Repo, url: str, token: Callable[[], str | None]) -> None:
+        self._repo, self._url, self._token = repo, url, token
+        pygit2.settings.server_timeout = pygit2.settings.server_connect_timeout = TIMEOUT_MS
+
+    @patiently
+    def fetch(self, refs: Sequence[str]) -> dict[str, str]:
+        """Bring `refs` here, and say where each one that exists points."""
+        remote = self._repo.git.remotes.create_anonymous(self._url)
+        try:
+            remote.fetch([f"+{ref}:{ref}" for ref in refs], callbacks=_Callbacks(self._token()), proxy=self._proxy)
+            heads = remote.list_heads(connect=False)
+        except (pygit2.GitError, OSError, KeyError, ValueError) as error:
+            raise Unreachable(
+                f"Could not fetch from the git server: {error}. Check `git_url` and the network."
+            ) from None
+        return {head.name: str(head.oid) for head in heads if head.name and head.name in refs}
+
+    def swap(self, ref: str, old: str | None, new: str, before_write: Callable[[], None]) -> None:
+        """Move `ref` from `old` (None: it must not exist) to `new`, in one try."""
+        try:
+            if self._is_folder:
+                self._swap_in_folder(ref, old, new, before_write)
+            else:
+                remote = self._repo.git.remotes.create_anonymous(self._url)
+                remote.push(
+                    [f"+{new}:{ref}"], callbacks=_Callbacks(self._token(), old, before_write), proxy=self._proxy
+                )
+        except (pygit2.GitError, OSError, KeyError, ValueError) as error:
+            raise Unreachable(f"Could not push {ref}: {error}. Check the network and the token's rights.") from None
+
+    def _swap_in_folder(self, ref: str, old: str | None, new: str, before_write: Callable[[], None]) -> None:
+        """libgit2's push to a folder does not compare under the ref's lock; `set_target` and `create` do."""
+        target = pygit2.Repository(self._url.removeprefix("file://"), RepositoryOpenFlag.NO_SEARCH)
+        current = target.references.get(ref)
+        if (str(current.target) if current else None) != old:
+            raise Moved(f"{ref} was moved by someone else.")
+        before_write()
+        copy_objects(self._repo.git, target, pygit2.Oid(hex=new))
+        if current:
+            current.set_target(new)
+        else:
+            target.references.create(ref, new)
+
+    @patiently
+    def put(self, ref: str, new: str, may_replace: Callable[[str], bool], before_write: Callable[[], None]) -> None:
+        """Make `ref` point at `new`, however often this is called. A commit that is not ours is never overwritten."""
+        try:
+            self.swap(ref, None, new, before_write)
+        except Moved:
+            old = self.fetch([ref]).get(ref)
+            if old and old != new and not may_replace(old):
+                raise Moved(f"{ref} holds a commit that someone else made. Rename or delete that branch.") from None
+            if old != new:
+                self.swap(ref, old, new, before_write)
+
+    @property
+    def _is_folder(self) -> bool:
+        return self._url.startswith("file://") or Path(self._url).is_absolute()
+
+    @property
+    def _proxy(self) -> Literal[True] | None:
+        return self._url.startswith("https://") or None  # plain http is loopback

@@ -1,0 +1,85 @@
+"""Checkouts that are ready for a program: the commit's files, and the dependencies that `[setup]` installed on the base."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from pipeline.core.errors import ProgramError
+from pipeline.core.policy import CACHES, Patterns
+from pipeline.core.settings import Settings
+from pipeline.core.shape import digest
+from pipeline.git import scan
+from pipeline.git.repo import Repo
+from pipeline.git.workspace import Workspace
+from pipeline.programs.job import Job, Site
+from pipeline.programs.launcher import Launcher
+
+
+class Sites:
+    """Owns `folder`. Each call to `at` ends the use of the site before it."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        launcher: Launcher,
+        repo: Repo,
+        folder: Path,
+        on_tick: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.workspace = Workspace(repo, folder, Patterns(settings.policy.hidden))
+        self._setup, self._launcher, self._folder, self._on_tick = settings.setup, launcher, folder, on_tick
+
+    def at(self, commit: str, base: str, *, reveal: bool = False, head: str | None = None) -> Site:
+        """A checkout of `commit`, which was made on `base`. Only the evaluator's may `reveal` hidden files."""
+        links = self._install(base)
+        workspace = self.workspace
+        workspace.checkout(commit, reveal=reveal, links=links, head=head)
+        folders = [workspace.tree / path / name for path in links if "/" not in path for name in ("bin", ".bin")]
+        return Site(
+            workspace.tree,
+            readable=[workspace.objects, *([self._store(base) / "files"] if links else [])],
+            bin=[folder for folder in folders if folder.is_dir()],
+            on_tick=self._on_tick,
+        )
+
+    def links(self, base: str) -> dict[str, Path]:
+        """Where in the tree `[setup]` left something, and where that is kept, read-only, for later programs."""
+        listing = self._store(base) / "made.json"
+        made = json.loads(listing.read_text()) if listing.exists() else []
+        return {path: self._store(base) / "files" / path for path in made}
+
+    def _store(self, base: str) -> Path:
+        recipe = self._setup and self._setup.model_dump(include={"command", "env"})
+        return self._folder / "setup" / digest([base, recipe, str(self._folder)])[:16]
+
+    def _install(self, base: str) -> dict[str, Path]:
+        store, workspace = self._store(base), self.workspace
+        if self._setup and not (store / "made.json").exists():
+            scan.remove(store.parent)
+            workspace.checkout(base)
+            with self._launcher.scratch() as scratch:
+                site = Site(workspace.tree, readable=[workspace.objects], on_tick=self._on_tick)
+                ended = self._launcher.run(self._setup, Job(site, scratch))
+            if not ended.ok:
+                hint = "" if self._setup.network else " If it downloads anything, give it `network = true`."
+                raise ProgramError(f"The `[setup]` command {ended.ending} on the base.{hint}", ended.log)
+            caches = Patterns(CACHES)
+            made = [path for path in workspace.strays() if not caches.match(path + "/")]
+            for path in made:
+                self._keep(path, store / "files" / path)
+            store.mkdir(parents=True, exist_ok=True)
+            (store / "made.tmp").write_text(json.dumps(made))
+            (store / "made.tmp").rename(store / "made.json")
+        return self.links(base)
+
+    def _keep(self, path: str, kept: Path) -> None:
+        """Move an installed path out of the tree. Relative links that leave it, as npm's workspaces do, still lead there."""
+        source = self.workspace.tree / path
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(kept)
+        for link in filter(Path.is_symlink, [kept] if kept.is_symlink() else list(kept.rglob("*"))):
+            target = Path(os.path.normpath((source / link.relative_to(kept)).parent / link.readlink()))
+            if not link.readlink().is_absolute() and not target.is_relative_to(source):
+                link.unlink()
+                link.symlink_to(target)
