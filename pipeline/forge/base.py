@@ -1,4 +1,4 @@
-"""The little that the controller needs from a forge. A failure raises `ForgeError`; a failed read is never an empty list."""
+"""The little that the controller needs from a forge. A failure raises `ForgeError`, and is never an empty list."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

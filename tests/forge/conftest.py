@@ -3,7 +3,13 @@ import pytest
 from pipeline.core.settings import Settings
 from pipeline.core.text import Secrets
 from pipeline.forge import open_forge
-from tests.support.hosts import git
+from tests.support.hosts import git, gitea_server
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    with gitea_server() as server:
+        yield server
 
 
 @pytest.fixture

@@ -12,9 +12,10 @@ TEXT = '---\ntitle: no header\n---\n  账单 ✓ `code` <!-- focus-checkpoint {"
 HEAD = "focus/1/pr-1"
 
 
-@pytest.fixture(params=["local"])
+@pytest.fixture(params=["local", "github", "gitea"])
 def host(request, tmp_path):
-    with getattr(hosts, f"{request.param}_host")(tmp_path) as host:
+    place = request.getfixturevalue("gitea") if request.param == "gitea" else tmp_path
+    with getattr(hosts, f"{request.param}_host")(place) as host:
         yield host
 
 
@@ -28,7 +29,7 @@ def test_the_repository_can_be_pushed_to_with_what_the_forge_gives(host, connect
     callbacks = pygit2.RemoteCallbacks(pygit2.UserPass("x-access-token", forge.git_token() or ""))
     clone = pygit2.clone_repository(facts.git_url, tmp_path / "clone", bare=True, callbacks=callbacks)
     clone.remotes["origin"].push(["refs/heads/main:refs/focus/1/record"], callbacks=callbacks)
-    assert str(pygit2.Repository(host.bare).references["refs/focus/1/record"].target) == sha
+    assert hosts.git(tmp_path, f"--git-dir={host.bare}", "rev-parse", "refs/focus/1/record") == sha
     assert host.settings["kind"] == "local" or forge.commit_url(sha).endswith(f"{host.settings['repo']}/commit/{sha}")
 
 
@@ -92,10 +93,14 @@ def test_a_draft_is_opened_once_then_rewritten_reviewed_and_merged(host, connect
 
     host.post(pull.number, "a remark", author="stranger")
     host.review(pull.number, "a review")
-    assert {(c.author, c.body) for c in forge.reviews(pull.number)} == {
+    host.review(pull.number, "on a line", path="notes.txt")
+    host.review(pull.number, "one more")
+    assert sorted((comment.author, comment.body) for comment in forge.reviews(pull.number)) == [
         ("stranger", "a remark"),
         ("writer", "a review"),
-    }
+        ("writer", "notes.txt: on a line"),
+        ("writer", "one more"),
+    ]
 
     host.mark_ready(pull.number)
     assert [(p.draft, p.title, p.state) for p in forge.pull_requests([HEAD])] == [(False, "Better", "open")]

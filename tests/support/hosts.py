@@ -1,6 +1,6 @@
 """What people do on a forge, behind one interface, so that one story can be told on each kind.
 
-Every host starts with an empty repository whose default branch is `main`. `writer` has write access, `stranger` has not.
+Every host starts with an empty repository whose default branch is `main`. `writer` may write to it, `stranger` may not.
 """
 
 import os
@@ -38,7 +38,7 @@ class Host(ABC):
     settings: dict  # the [forge] table
     env: dict  # the variables that hold the controller's token
     git_url: str  # for the git program, with a writer's credentials
-    bare: Path  # for looking at, not for writing to
+    bare: Path  # only for looking at, with `git --git-dir`, since a server may own it
 
     @abstractmethod
     def open_issue(self, body, title="Focus", author="writer", labelled=True) -> int: ...
@@ -76,7 +76,8 @@ class Host(ABC):
     def mark_ready(self, number) -> None: ...
 
     @abstractmethod
-    def review(self, number, body, author="writer") -> None: ...
+    def review(self, number, body, author="writer", path=None) -> None:
+        """Review a pull request, or with `path` comment on a line of that file."""
 
 
 class LocalHost(Host):
@@ -134,10 +135,37 @@ class LocalHost(Host):
     def mark_ready(self, number):
         self._edit(f"pulls/{number}.md", draft="false")
 
-    def review(self, number, body, author="writer"):
-        self.post(number, body, author)
+    def review(self, number, body, author="writer", path=None):
+        self.post(number, f"{path}: {body}" if path else body, author)
 
 
 @contextmanager
 def local_host(tmp_path):
     yield LocalHost(tmp_path / "forge")
+
+
+@contextmanager
+def github_host(tmp_path, private=True, token_kind="user", validate=True):
+    """The stand-in, for a `user`, `app` or `actions` token. `validate` holds all traffic to GitHub's description."""
+    from tests.support.github import GitHubHost
+    from tests.support.github_http import serving
+
+    host = GitHubHost(tmp_path, private, token_kind, validate)
+    with serving(host.respond) as url:
+        host.listen(url)
+        yield host
+    assert not host.violations, "\n".join(host.violations)
+
+
+def gitea_server():
+    """A context manager. The server takes seconds to start, so share it among tests."""
+    from tests.support.gitea import running
+
+    return running()
+
+
+@contextmanager
+def gitea_host(server, organisation=False):
+    from tests.support.gitea import GiteaHost
+
+    yield GiteaHost(server, organisation)
