@@ -1,0 +1,34 @@
+"""Launch programs in the sandbox. Nothing here ever runs one without it."""
+
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from pipeline.core.settings import Program, Settings
+from pipeline.core.text import Secrets
+from pipeline.programs.job import Exit, Job
+from pipeline.programs.sandbox import bubblewrap
+from pipeline.programs.sandbox.files import open_output, read_output, temporary
+from pipeline.programs.sandbox.plan import plan
+from pipeline.programs.sandbox.process import supervise
+
+__all__ = ["Launcher", "open_output", "read_output"]
+
+
+class Launcher:
+    backend = "bubblewrap"
+
+    def __init__(self, settings: Settings, secrets: Secrets) -> None:
+        self._settings = settings
+        self.secrets = secrets
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        """A private temporary folder."""
+        return temporary()
+
+    def run(self, program: Program, job: Job) -> Exit:
+        with ExitStack() as stack:
+            policy = plan(self._settings, program, job, stack.enter_context(temporary()), {}, {}, ())
+            start = bubblewrap.start(policy, stack)
+            ended = supervise(start, job, program.timeout_seconds, self.secrets, lambda _: None)
+        return replace(ended, usd=None if program.network else 0.0)

@@ -1,0 +1,1 @@
+"""What a program may reach, and the backends that hold it to that."""

@@ -1,0 +1,70 @@
+"""Files and folders that a program could write to, handled without trusting what it left there."""
+
+import errno
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from pipeline.core.errors import ProgramError
+from pipeline.core.text import one_line
+
+
+def open_output(path: Path) -> BinaryIO | None:
+    """Open a regular file, or give None if it is absent. No part of `path` may be a symlink."""
+    name = one_line(path.name)
+    irregular = ProgramError(f"The program's {name} is not a regular file. It must write a plain file, not a link.")
+    with ExitStack() as opened:
+        found = None
+        try:
+            for part in path.absolute().parts:
+                found = os.open(part, os.O_PATH | os.O_NOFOLLOW, dir_fd=found)  # O_PATH wakes no FIFO or device
+                opened.callback(os.close, found)
+            if found is None or not stat.S_ISREG(os.fstat(found).st_mode):
+                raise irregular
+            return Path(f"/proc/self/fd/{found}").open("rb")
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            if error.errno == errno.ENOTDIR:
+                raise irregular from None
+            raise ProgramError(f"The program's {name} cannot be read: {error.strerror}.") from None
+
+
+def read_output(path: Path, limit: int) -> bytes | None:
+    """The content of a file of at most `limit` bytes, or None if it is absent."""
+    file = open_output(path)
+    if file is None:
+        return None
+    with file:
+        size = os.fstat(file.fileno()).st_size
+        if size > limit:
+            raise ProgramError(
+                f"The program's {one_line(path.name)} is too large: {size:,} bytes, and the limit is {limit:,}. "
+                "Make it write less there."
+            )
+        return file.read(size)
+
+
+def remove(folder: Path) -> None:
+    try:
+        shutil.rmtree(folder)
+    except (OSError, RecursionError):  # mode 000, or nested without end; these two tools cope, and follow no links
+        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+            subprocess.run([*command, "--", folder], capture_output=True, env={"PATH": os.defpath}, check=False)
+
+
+@contextmanager
+def temporary() -> Iterator[Path]:
+    """An empty folder that other users cannot enter, whatever mode a program gives it."""
+    outer = Path(tempfile.mkdtemp(prefix="focus-")).resolve()
+    try:
+        (outer / "s").mkdir()
+        yield outer / "s"
+    finally:
+        remove(outer)

@@ -1,0 +1,121 @@
+"""From a program's settings and one job to the policy of that launch."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from pipeline.core.errors import SandboxError, SettingsError
+from pipeline.core.settings import Program, Settings
+from pipeline.programs.job import Job
+from pipeline.programs.sandbox.policy import Policy, outermost, under
+from pipeline.programs.sandbox.process import PYTHON
+from pipeline.programs.sandbox.reach import Reach, real
+
+_DEFAULTS = {"LANG": "C.UTF-8", "TERM": "dumb", "NO_COLOR": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+def plan(
+    settings: Settings,
+    program: Program,
+    job: Job,
+    private: Path,
+    urls: Mapping[str, str],
+    keys: Mapping[str, str],
+    ports: Sequence[int],
+) -> Policy:
+    """`urls` and `keys` are the gateways' variables, and `private` is an empty folder that lasts for this launch."""
+    if not program.command:
+        raise SettingsError("A program has no `command`. Give it one, or a `preset`.")
+    site, home, temporary = job.site, job.home or private / "home", private / "tmp"
+    for folder in (home, temporary):
+        folder.mkdir(parents=True, exist_ok=True)
+    known = {**job.env, "HOME": str(home), **urls}
+
+    def expand(text: str) -> str:
+        return re.sub(r"\$\{(\w+)\}", lambda match: known.get(match[1], match[0]), text)
+
+    trust = {name: os.environ[name] for name in _CERTIFICATES if program.network and os.environ.get(name)}
+    env = {**_DEFAULTS, "HOME": str(home), "TMPDIR": str(temporary), **trust}
+    env |= {name: variable(name, "`pass_env`") for name in program.pass_env}
+    env |= {**job.env, **urls, **keys, **{name: expand(value) for name, value in program.env.items()}}
+    argv = [expand(word) for word in program.command]
+    if any("\0" in text for text in (*argv, *env.values())):
+        raise SettingsError("A program's `command` or `env` holds a NUL character. Remove it.")
+
+    entries = [*env.get("PATH", os.environ.get("PATH", "")).split(":"), *_SYSTEM_PATH]
+    search = [*site.bin, *(site.tree / entry for entry in entries if entry.startswith("/") or "PATH" in program.env)]
+    closed = _private_folders(settings)
+    writable = [site.tree, job.scratch, home, temporary]
+    reach = Reach(list(closed), writable, list(dict.fromkeys(search)), real(settings.file.parent), program.network)
+    for path in site.readable:
+        reach.depend(path)
+    for path in (*_listed(settings, program, closed), *map(Path, trust.values())):
+        reach.allow(path)
+    argv[0] = str(reach.command(argv[0]))
+    for folder in site.bin:
+        reach.install(folder / "python")
+        if "node_modules" in folder.parts:
+            reach.find("node")
+    if ports:
+        reach.install(Path(PYTHON[0]))
+    env["PATH"] = ":".join(dict.fromkeys(map(str, reach.path)))
+    tree = reach.writable[0]
+    return Policy(
+        argv=argv,
+        env=env,
+        tree=tree,
+        private=private,
+        writable=reach.writable,
+        read_only=outermost(_protected(tree, site.tree, site.read_only)),
+        readable=reach.readable,
+        masked=reach.masked,
+        links=reach.links,
+        network=program.network,
+        ports=ports,
+    )
+
+
+def variable(name: str, asker: str) -> str:
+    if name not in os.environ:
+        raise SettingsError(f"{asker} names {name}, which is not set. Set it in the controller's environment.")
+    return os.environ[name]
+
+
+def _private_folders(settings: Settings) -> dict[Path, str]:
+    folders = {real(os.path.expanduser("~")): "the home folder", real(settings.file.parent): "the settings' folder"}  # noqa: PTH111
+    if settings.forge.kind == "local":
+        folders[settings.path(settings.forge.repo)] = "the local forge's folder"
+    return folders | {settings.state: "`state_dir`"}
+
+
+def _listed(settings: Settings, program: Program, closed: Mapping[Path, str]) -> Iterator[Path]:
+    for name in program.read:
+        path = settings.path(name)
+        if not os.access(path, os.F_OK):
+            raise SettingsError(f"`read` names {path}, which does not exist. Create it, or remove it from `read`.")
+        if path in closed or path == Path("/") or under(path, [Path("/proc")]):
+            raise SettingsError(
+                f"`read` names {path}, {closed.get(path, 'a view of the whole machine')}, which may hold credentials "
+                "or hidden cases. List only the files or folders in it that the program needs."
+            )
+        yield settings.file.parent / Path(name).expanduser()
+
+
+def _protected(tree: Path, spelled: Path, paths: Sequence[Path]) -> Iterator[Path]:
+    """The read-only paths that exist. One behind a symlink gives way to that link, which is never followed."""
+    is_link: dict[tuple[str, ...], bool] = {}
+    for path in paths:
+        if ".." in path.parts or not under(path, [spelled]):
+            raise SandboxError(f"The read-only path {path} is outside the checkout {spelled}.")
+        parts = path.parts[len(spelled.parts) :]
+        for end in range(1, len(parts)):
+            if parts[:end] not in is_link:
+                is_link[parts[:end]] = tree.joinpath(*parts[:end]).is_symlink()
+            if is_link[parts[:end]]:
+                parts = parts[:end]
+                break
+        if os.path.lexists(found := tree.joinpath(*parts)):
+            yield found
