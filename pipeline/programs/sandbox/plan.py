@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.core.errors import SandboxError, SettingsError
@@ -17,22 +18,23 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
-def plan(
-    settings: Settings,
-    program: Program,
-    job: Job,
-    private: Path,
-    urls: Mapping[str, str],
-    keys: Mapping[str, str],
-    ports: Sequence[int],
-) -> Policy:
-    """`urls` and `keys` are the gateways' variables, and `private` is an empty folder that lasts for this launch."""
+@dataclass(frozen=True)
+class Access:
+    """How a program finds its gateways."""
+
+    urls: Mapping[str, str] = field(default_factory=dict)
+    keys: Mapping[str, str] = field(default_factory=dict)  # placeholders
+    ports: Sequence[int] = ()
+
+
+def plan(settings: Settings, program: Program, job: Job, private: Path, access: Access) -> Policy:
+    """`private` is an empty folder that lasts for this launch."""
     if not program.command:
         raise SettingsError("A program has no `command`. Give it one, or a `preset`.")
     site, home, temporary = job.site, job.home or private / "home", private / "tmp"
     for folder in (home, temporary):
         folder.mkdir(parents=True, exist_ok=True)
-    known = {**job.env, "HOME": str(home), **urls}
+    known = {**job.env, "HOME": str(home), **access.urls}
 
     def expand(text: str) -> str:
         return re.sub(r"\$\{(\w+)\}", lambda match: known.get(match[1], match[0]), text)
@@ -40,7 +42,7 @@ def plan(
     trust = {name: os.environ[name] for name in _CERTIFICATES if program.network and os.environ.get(name)}
     env = {**_DEFAULTS, "HOME": str(home), "TMPDIR": str(temporary), **trust}
     env |= {name: variable(name, "`pass_env`") for name in program.pass_env}
-    env |= {**job.env, **urls, **keys, **{name: expand(value) for name, value in program.env.items()}}
+    env |= {**job.env, **access.urls, **access.keys, **{name: expand(value) for name, value in program.env.items()}}
     argv = [expand(word) for word in program.command]
     if any("\0" in text for text in (*argv, *env.values())):
         raise SettingsError("A program's `command` or `env` holds a NUL character. Remove it.")
@@ -59,7 +61,7 @@ def plan(
         reach.install(folder / "python")
         if "node_modules" in folder.parts:
             reach.find("node")
-    if ports:
+    if access.ports:
         reach.install(Path(PYTHON[0]))
     env["PATH"] = ":".join(dict.fromkeys(map(str, reach.path)))
     tree = reach.writable[0]
@@ -74,7 +76,7 @@ def plan(
         masked=reach.masked,
         links=reach.links,
         network=program.network,
-        ports=ports,
+        ports=access.ports,
     )
 
 

@@ -45,7 +45,7 @@ def memory_file(data: bytes, stack: ExitStack) -> int:
 
 
 def supervise(
-    start: Start, job: Job, timeout: float, secrets: Secrets, on_listeners: Callable[[list[int]], None]
+    start: Start, job: Job, timeout: float, secrets: Secrets, on_listeners: Callable[[list[int]], None] | None
 ) -> Exit:
     """Returns, or raises what a callback raised, only when no process of the program is left."""
     stdout, stderr = Tail(), Tail()
@@ -66,7 +66,7 @@ def supervise(
         def pump(seconds: float) -> bool:
             events = selector.select(seconds)
             for key, _ in events:
-                if start.listeners and key.fileobj is start.listeners:
+                if on_listeners and start.listeners and key.fileobj is start.listeners:
                     selector.unregister(key.fd)
                     on_listeners(socket.recv_fds(start.listeners, 1, 253)[1])
                 elif key.data and (chunk := os.read(key.fd, 1 << 16)):

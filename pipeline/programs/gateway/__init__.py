@@ -1,0 +1,1 @@
+"""Gateways: a program talks to one upstream through each, and the key is added outside the sandbox."""

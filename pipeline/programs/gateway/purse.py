@@ -1,0 +1,69 @@
+"""The spend of one launch, across its gateways."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pipeline.programs.gateway.meter import Meter
+from pipeline.programs.gateway.rules import Refusal
+
+
+@dataclass(eq=False)
+class Charge:
+    """One request. It counts at its worst case unless its reply shows otherwise."""
+
+    worst: float
+    meter: Meter | None
+    billed: bool = True
+
+    @property
+    def usd(self) -> float:
+        if not (self.billed and self.worst and self.meter):
+            return 0.0
+        metered = self.meter.usd
+        return self.worst if metered is None else metered
+
+
+class Purse:
+    def __init__(self, limit: float | None) -> None:
+        self.refused = False
+        self._limit = float("inf") if limit is None else limit
+        self._spent = 0.0
+        self._open: set[Charge] = set()
+        self._closed = False
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def reserve(self, charge: Charge) -> Iterator[None]:
+        """Hold the worst case while a request runs. One that fits only once others have settled waits for them."""
+        with self._changed:
+            while True:
+                if self._closed:
+                    raise Refusal(503, "The program has ended.")
+                left = self._limit - self._spent
+                if charge.worst and charge.worst > left:
+                    self.refused = True
+                    raise Refusal(
+                        402,
+                        f"This request could cost ${charge.worst:.2f}, and ${max(left, 0):.2f} of the budget is left. "
+                        "Raise `budget.usd`, or set a lower limit on output tokens.",
+                    )
+                if not charge.worst or charge.worst + sum(other.worst for other in self._open) <= left:
+                    break
+                self._changed.wait()
+            self._open.add(charge)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._open.remove(charge)
+                self._spent += charge.usd
+                self._changed.notify_all()
+
+    def close(self) -> float:
+        """Admit no more requests, and give the total, with those still running."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+            return self._spent + sum(charge.usd for charge in self._open)
