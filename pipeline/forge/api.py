@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
-from urllib.parse import parse_qsl, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import requests
 from pydantic import BaseModel, RootModel, ValidationError
@@ -47,9 +47,9 @@ class Refused(ForgeError):
 class _Passing(Exception):
     """A failure that may pass. After an `unsure` one, a write may have been stored."""
 
-    def __init__(self, cause: str, *, wait: float = 0, unsure: bool = False) -> None:
+    def __init__(self, cause: str, *, wait: float | None = 0, unsure: bool = False) -> None:
         super().__init__(cause)
-        self.wait = wait
+        self.wait = wait  # None for a rate limit that names no end
         self.unsure = unsure
 
 
@@ -85,15 +85,19 @@ class Api:
         return self._parse(shape, self._read("POST", url, body=body))
 
     def every(self, shape: type[T], path: str, query: Query) -> list[T]:
-        """The items of all pages. A link gives only the next query, so it cannot lead the token elsewhere."""
+        """The items of all pages."""
         items: list[T] = []
+        url = first = self.root + path
+        asked: Query | None = query
         for _ in range(MAX_PAGES):
-            response = self._read("GET", self.root + path, query)
+            response = self._read("GET", url, asked)
             items += self._parse(RootModel[list[shape]], response).root  # type: ignore[valid-type]
             if "next" not in response.links:
                 return items
-            query = dict(parse_qsl(urlsplit(response.links["next"]["url"]).query))
-        raise ForgeError(f"{self.root}{path} has over {MAX_PAGES:,} pages. Use a repository with a shorter history.")
+            url, asked = response.links["next"]["url"], None
+            if not url.startswith(f"{self.root}/"):  # a server behind a proxy links to its public address
+                url = f"{first}?{urlsplit(url).query}"
+        raise ForgeError(f"{first} has over {MAX_PAGES:,} pages. Use a repository with a shorter history.")
 
     def write(self, shape: type[T], method: str, path: str, body: Body, stored: Callable[[], T | None]) -> T:
         """Write once. After a failure that leaves doubt, `stored` looks for the write before it is sent again."""
@@ -104,25 +108,26 @@ class Api:
             except _Passing as failure:
                 last, unsure = failure, unsure or failure.unsure
             if tries < len(BACK_OFF):
-                self._wait(last, max(BACK_OFF[tries], 3 * self._pace))  # a large service's lists lag behind its writes
+                self._wait(last, tries, 3 * self._pace)  # a large service's lists lag behind its writes
             if unsure and (found := stored()):
                 return found
         raise self._given_up(last)
 
     def _read(self, method: str, url: str, query: Query | None = None, body: Body | None = None) -> requests.Response:
-        pauses = iter(BACK_OFF)
+        tries = 0
         while True:
             try:
                 return self._try(method, url, query, body, write=False)
             except _Passing as failure:
-                if (pause := next(pauses, None)) is None:
+                if tries == len(BACK_OFF):
                     raise self._given_up(failure) from None
-                self._wait(failure, pause)
+                self._wait(failure, tries)
+                tries += 1
 
-    def _wait(self, failure: _Passing, at_least: float) -> None:
-        if failure.wait > MAX_WAIT:
-            raise ForgeError(f"{failure}. Run again in {failure.wait / 60:.0f} minutes, or use a token of its own.")
-        seconds = max(failure.wait, at_least)
+    def _wait(self, failure: _Passing, tries: int, at_least: float = 0) -> None:
+        seconds = max(60 * 2**tries if failure.wait is None else failure.wait, BACK_OFF[tries], at_least)
+        if seconds > MAX_WAIT:
+            raise ForgeError(f"{failure}. Run again in {seconds / 60:.0f} minutes.")
         _log.log(logging.WARNING if seconds > 1 else logging.DEBUG, "%s; trying again in %.1f s", failure, seconds)
         time.sleep(seconds)
 
@@ -175,10 +180,11 @@ class Api:
             return response
         message = self._quote(_message(response))
         cause = f"{what} was answered with {status} ({message})"
-        if (wait := _rate_limit(response, message)) is not None:
+        wait = _stated_wait(response)
+        if status == 429 or (status == 403 and (wait is not None or "rate limit" in message.lower())):
             raise _Passing(cause, wait=wait)
         if status >= 500 or status == 408:
-            raise _Passing(cause, wait=_number(response, "Retry-After") or 0, unsure=True)
+            raise _Passing(cause, wait=wait or 0, unsure=True)
         by_status = {
             401: f"Renew the token that {self._token.source} gives.",
             403: _RIGHTS,
@@ -212,15 +218,12 @@ def _number(response: requests.Response, header: str) -> int | None:
     return int(value) if value.isdecimal() else None
 
 
-def _rate_limit(response: requests.Response, message: str) -> float | None:
-    """The seconds to wait, if the answer is a rate limit."""
-    if response.status_code not in (403, 429):
-        return None
+def _stated_wait(response: requests.Response) -> float | None:
     if (seconds := _number(response, "Retry-After")) is not None:
         return seconds
     if _number(response, "X-RateLimit-Remaining") == 0 and (reset := _number(response, "X-RateLimit-Reset")):
         return max(reset - time.time(), 0) + 1
-    return 60 if response.status_code == 429 or "rate limit" in message.lower() else None
+    return None
 
 
 def _message(response: requests.Response) -> str:

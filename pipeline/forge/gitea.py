@@ -1,6 +1,7 @@
 """Gitea, where a draft is a title that starts with `WIP:`."""
 
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar
@@ -9,7 +10,7 @@ from pipeline.core.errors import ForgeError, SettingsError
 from pipeline.core.settings import Settings
 from pipeline.core.text import Secrets
 from pipeline.forge import wire
-from pipeline.forge.api import Body, Query, Refused
+from pipeline.forge.api import BACK_OFF, Body, Query, Refused
 from pipeline.forge.hosted import Hosted
 
 _WIP = re.compile(r"^(WIP:|\[WIP\])\s*", re.I)
@@ -65,6 +66,10 @@ class Gitea(Hosted):
             return []
 
     def _pulls(self, heads: Sequence[str]) -> list[wire.PullRequest]:
+        for pause in BACK_OFF:  # for seconds after its first push, a repository still answers 404 here
+            if self._repo.empty:
+                time.sleep(pause)
+                self._repo = self._read_repo()
         query = {**self.PAGE, "state": "all", "sort": "oldest"}  # there is no filter by head
         return [_plain(pull) for pull in self._api.every(wire.PullRequest, f"{self._path}/pulls", query)]
 

@@ -48,6 +48,10 @@ class GitHub(Hosted):
     def __init__(self, settings: Settings, secrets: Secrets, before_write: Callable[[], None]) -> None:
         super().__init__(settings, secrets, before_write, *endpoint(settings.forge.api_url))
 
+    def _can_push(self) -> bool | None:
+        # An App's or a workflow's token is always told no.
+        return None if self.git_token().startswith("ghs_") else super()._can_push()
+
     def _who(self) -> str:
         try:
             return super()._who()

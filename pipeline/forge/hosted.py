@@ -51,8 +51,7 @@ class Hosted(ABC):
 
     def repository(self) -> Repository:
         repo = self._repo
-        # An App's token is given no rights at all here, not even the one to read that it has just used.
-        can_push = False if repo.archived else repo.permissions.push if repo.permissions.pull else None
+        can_push = False if repo.archived else self._can_push()
         return Repository(self._git_url(), self._settings.base or repo.default_branch, repo.private, can_push)
 
     def git_token(self) -> str:
@@ -159,6 +158,10 @@ class Hosted(ABC):
                 "If that one may have the token, set `git_url` under [forge]."
             )
         return chosen or self._repo.clone_url
+
+    def _can_push(self) -> bool | None:
+        rights = self._repo.permissions
+        return rights.push if rights.pull else None  # a list that lacks the right just used says nothing
 
     def _who(self) -> str:
         return self._api.get(wire.User, "/user").login

@@ -29,6 +29,7 @@ class Repository(Wire):
     default_branch: str
     private: bool
     archived: bool = False
+    empty: bool = False
     permissions: Rights = Rights()
 
 

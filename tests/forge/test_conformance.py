@@ -68,7 +68,8 @@ def test_comments_come_back_as_people_left_them(host, connect):
     assert [(c.author, c.body) for c in forge.comments(number)] == [("stranger", TEXT), (first.author, "altered")]
 
 
-def test_a_failed_read_is_never_an_empty_list(host, connect):
+def test_a_failed_read_is_never_an_empty_list(host, connect, monkeypatch):
+    monkeypatch.setattr("pipeline.forge.api.BACK_OFF", ())  # Gitea answers 500 for an issue that does not exist
     with pytest.raises(ForgeError, match="999"):
         connect(host).comments(999)
     with pytest.raises(ForgeError, match="999"):

@@ -223,7 +223,7 @@ class GitHubHost(Host):
             "clone_url": f"{self.url}/{self.name}.git",
             "default_branch": "main",
             "private": self.private,
-            "permissions": {"admin": right == "admin", "push": right in ("admin", "write"), "pull": bool(right)},
+            "permissions": {"admin": right == "admin", "push": right in ("admin", "write"), "pull": True},
         }
 
     def repos_get_collaborator_permission_level(self, query, body, username):

@@ -1,5 +1,6 @@
 """The GitHub stand-in's wire: a threaded HTTP server that logs requests, injects faults and serves real git."""
 
+import socket
 import subprocess
 import threading
 import time
@@ -112,6 +113,8 @@ class _Handler(BaseHTTPRequestHandler):
         return data
 
     def _body(self):
+        # libgit2 sends a push in small writes, each of which would wait 40 ms for a delayed acknowledgement.
+        self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         if self.headers.get("Transfer-Encoding") != "chunked":
             return self._exactly(int(self.headers.get("Content-Length", 0)))
         chunks = []
