@@ -11,7 +11,7 @@ from defusedxml.ElementTree import DefusedXMLParser
 
 from pipeline.core.errors import ProgramError
 from pipeline.core.text import clean
-from pipeline.programs.launcher import open_output
+from pipeline.programs.launcher import read_output
 
 MAX_BYTES = 64 << 20
 MAX_ELEMENTS = 1_000_000
@@ -44,16 +44,10 @@ _STATUSES = {  # GoogleTest and CTest say it in an attribute
 
 def read_junit(path: Path) -> dict[str, Verdict]:
     """The verdict of each test in the report at `path`, in order. Empty if nothing was written."""
-    file = open_output(path)
-    if file is None:
-        return {}
-    with file:
-        return parse_junit(file.read(MAX_BYTES + 1))
+    return parse_junit(read_output(path, MAX_BYTES) or b"")
 
 
 def parse_junit(data: bytes) -> dict[str, Verdict]:
-    if len(data) > MAX_BYTES:
-        raise _refusal(f"is over {MAX_BYTES >> 20} MiB", "Keep the tests' captured output out of it")
     # Runners copy a test's output into the report as it came, and one stray byte must not cost every result.
     text = re.sub("[\udc80-\udcff]+", _UNDECODED, data.decode("utf-8-sig", "surrogateescape"))
     text = _ILLEGAL.sub("", clean(_ESCAPE_REFERENCE.sub("\x1b", text))).strip()

@@ -19,6 +19,7 @@ class Project:
     def __init__(self, folder):
         self.tree = folder / "tree"
         self.tree.mkdir()
+        self.gateways = {}
         self.site = Site(self.tree, bin=[Path(sys.executable).parent])
 
     def write(self, files):
@@ -31,7 +32,12 @@ class Project:
 
     def configure(self, **evaluator):
         self.settings = Settings.model_validate(
-            {"forge": {"repo": "forge"}, "policy": {"allow": ["src/**"]}, "evaluator": evaluator}
+            {
+                "forge": {"repo": "forge"},
+                "policy": {"allow": ["src/**"]},
+                "evaluator": evaluator,
+                "gateways": self.gateways,
+            }
         )
         self.launcher = Launcher(self.settings, Secrets([self.secret]))
         self.evaluator = Evaluator(self.launcher, self.settings.evaluator)

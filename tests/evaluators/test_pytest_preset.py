@@ -53,6 +53,7 @@ def test_outcomes(project):
             def test_fixed_bug(): pass
             @pytest.mark.xfail(run=False)
             def test_never_run(): pass
+            def test_worded_like_a_pass(): pytest.fail("Unexpected status", pytrace=False)
             def test_gives_up(): pytest.xfail("no")
             class TestOld(unittest.TestCase):
                 @unittest.expectedFailure
@@ -67,7 +68,7 @@ def test_outcomes(project):
     assert {case.rpartition("::test_")[2]: scores for case, scores in project.scores(listing.cases).items()} == {
         **dict.fromkeys(["pass", "not_marked_if", "fixed_bug", "fixed"], PASS),
         **dict.fromkeys(["fail", "fail_then_teardown", "known_bug", "gives_up", "parts"], FAIL),
-        **dict.fromkeys(["skips_itself", "never_run"], FAIL),
+        **dict.fromkeys(["skips_itself", "never_run", "worded_like_a_pass"], FAIL),
         **dict.fromkeys(["fixture", "teardown", "xfail_fixture"], None),
     }
     skipped = [result.case for result in project.results if result.feedback == SKIPPED]
@@ -151,7 +152,12 @@ def test_no_tests_is_an_empty_listing(project):
     "addopts", ["-x --lf --sw", "-n 2 --dist loadgroup -p no:randomly", "--reruns 2 --random-order"]
 )
 def test_the_projects_options_neither_stop_nor_shuffle_the_run(project, addopts):
-    plugins = ["pytest-xdist==3.9.0", "pytest-randomly", "pytest-random-order", "pytest-rerunfailures==16.7"]
+    plugins = [
+        "pytest-xdist==3.9.0",
+        "pytest-randomly==5.1.0",
+        "pytest-random-order==1.2.0",
+        "pytest-rerunfailures==16.7",
+    ]
     project.install(tools.venv("pytest==9.2.0", *plugins))
     project.write({"pytest.ini": f"[pytest]\naddopts = {addopts}", "test_a.py": """
         import pytest

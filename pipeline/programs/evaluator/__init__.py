@@ -156,10 +156,10 @@ class Evaluator:
             except ValueError:
                 problem = f"{name} {ended.ending} before it had listed its cases"
                 raise ProgramError(f"{problem}. Check `args`, and that it runs on the base.", ended.log) from None
-            if listing["problem"]:
+            if listing["problems"]:
                 raise ProgramError(
                     f"{name} cannot load some of its cases on the base. Repair them, or leave them out with `args`.",
-                    tidy(listing["problem"], job, self._launcher.secrets),
+                    tidy("\n".join(listing["problems"]), job, self._launcher.secrets),
                 )
         tree = site.tree.resolve()
         paths = {(tree / file).resolve() for file in listing["files"]}

@@ -1,26 +1,22 @@
-"""A pytest plugin that speaks the evaluator protocol. It runs in the team's Python, so it imports only pytest.
-
-With `FOCUS_LISTING` set, it writes the cases and their files there and runs nothing.
-"""
+# mypy: disable-error-code="import-not-found"
+"""A pytest plugin: each test is a case, named by its node id."""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
-import re
 import signal
 import sys
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from os import pwrite  # bound early, since a test may patch its module
 from pathlib import Path
 from typing import Any
 
 import pytest
+from focus_protocol import ASKED, LISTING, OUTPUT, RESULTS, case_id, write_listing, write_result
 
 SKIPPED = {"scores": {"pass": 0}, "feedback": "SKIPPED"}
-MAX_ID = 1000
-MAX_TEXT = 200_000
 # A project's `addopts` may stop early, shuffle, hand tests to other processes, or share a folder between launches.
 OPTIONS = {
     "maxfail": 0,
@@ -33,21 +29,11 @@ OPTIONS = {
     "random_order_enabled": False,
 }
 
-# Taken out of the environment, which the tests and their subprocesses share.
-LISTING, CASES, RESULTS = (os.environ.pop(f"FOCUS_{name}", "") for name in ("LISTING", "CASES", "RESULTS"))
-ROOT = Path.cwd()
 wanted: set[str] = set()  # the cases that this process has still to report
 wanted_files: set[str] = set()
 reports: list[Any] = []  # of the test in progress
 uncollected: list[Any] = []
-details: dict[str, Any] = {}  # what another plugin adds to the result of the test in progress
-
-
-def case_id(node_id: str) -> str:
-    case = re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], node_id)
-    if len(case) > MAX_ID:
-        return f"{case[: MAX_ID - 13]}~{hashlib.sha256(case.encode()).hexdigest()[:12]}"
-    return case.strip()
+amendments: list[Callable[[dict[str, Any]], dict[str, Any]]] = []  # other plugins refine a test's result
 
 
 def within(node_id: str, cases: set[str]) -> list[str]:
@@ -62,7 +48,7 @@ def supervise() -> None:
     So a test that kills its process costs one result, and a repeat starts clean. No project code is loaded yet,
     which makes it safe to fork.
     """
-    left = Counter(Path(CASES).read_text(encoding="utf-8").split("\n")[:-1])
+    left = ASKED
     while True:
         wanted.update(left)
         os.ftruncate(PROGRESS, 0)
@@ -91,22 +77,13 @@ def supervise() -> None:
         wanted.clear()
 
 
-def write(case: str, result: dict[str, Any], _write: Any = os.write, _dumps: Any = json.dumps) -> None:
-    """The functions are bound early, since a test may have patched them."""
+def write(case: str, result: dict[str, Any]) -> None:
     wanted.discard(case)
-    _write(OUTPUT, f"{_dumps({'case': case, **result})}\n".encode())
+    write_result(case, result)
 
 
-def entering(phase: str, node_id: str, _pwrite: Any = os.pwrite) -> None:
-    if not LISTING:
-        _pwrite(PROGRESS, f"{phase} {case_id(node_id)}\n".encode(), 0)
-
-
-def explain(report: Any) -> str:
-    text = str(report.longreprtext)
-    if len(text) > MAX_TEXT:  # cut at white space, so that no half of a secret is left
-        text = f"{text[: MAX_TEXT // 2].rpartition(' ')[0]} … {text[-MAX_TEXT // 2 :].partition(' ')[2]}"
-    return text
+def entering(phase: str, node_id: str) -> None:
+    pwrite(PROGRESS, f"{phase} {case_id(node_id)}\n".encode(), 0)
 
 
 def verdict() -> dict[str, Any]:
@@ -114,14 +91,15 @@ def verdict() -> dict[str, Any]:
         return bool(report.skipped and hasattr(report, "wasxfail") and not report.wasxfail.startswith("[NOTRUN]"))
 
     def passed_unexpectedly(report: Any) -> bool:
-        return bool(report.longreprtext.startswith(("[XPASS(strict)]", "Unexpected success", "Failed: Unexpected s")))
+        text = report.longreprtext
+        return bool(text.startswith("[XPASS(strict)]") or text in ("Unexpected success", "Failed: Unexpected success"))
 
     broken = [r for r in reports if (r.failed and not passed_unexpectedly(r)) or expected_to_fail(r)]
     calls = [report for report in reports if report.when == "call"]
     if broken and broken[0].when == "call":
-        return {"scores": {"pass": 0}, "feedback": explain(broken[0])}
+        return {"scores": {"pass": 0}, "feedback": broken[0].longreprtext}
     if broken:
-        return {"error": f"Error in {broken[0].when}:\n{explain(broken[0])}"}
+        return {"error": f"Error in {broken[0].when}:\n{broken[0].longreprtext}"}
     return SKIPPED if not calls or calls[-1].skipped else {"scores": {"pass": 1}}
 
 
@@ -157,7 +135,7 @@ def pytest_make_collect_report(collector: Any) -> Generator[None, Any, None]:
     if report.failed:
         uncollected.append(report)
     for case in () if report.passed else within(report.nodeid, wanted):
-        write(case, SKIPPED if report.skipped else {"error": f"Error in collection:\n{explain(report)}"})
+        write(case, SKIPPED if report.skipped else {"error": f"Error in collection:\n{report.longreprtext}"})
 
 
 @pytest.hookimpl(trylast=True)
@@ -172,22 +150,20 @@ def pytest_runtestloop(session: Any) -> bool | None:
     plugins = [Path(getattr(plugin, "__file__", None) or "") for plugin in session.config.pluginmanager.get_plugins()]
     files = {session.config.inipath, *(item.path for item in session.items)}
     files |= {path for path in plugins if path.name == "conftest.py"}
-    listing = {
-        "cases": [case_id(item.nodeid) for item in session.items],
-        "files": [str(path) for path in files if path],
-        "problem": "\n".join(f"{report.nodeid}\n{explain(report)}" for report in uncollected[:5]),
-    }
-    Path(LISTING).write_text(json.dumps(listing), encoding="utf-8")
+    problems = [f"{report.nodeid}\n{report.longreprtext}" for report in uncollected]
+    write_listing([case_id(item.nodeid) for item in session.items], files, problems)
     return True
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: Any) -> Generator[None, Any, None]:
     reports.clear()
-    details.clear()
     entering("setup", item.nodeid)
     if not (yield).excinfo:
-        write(case_id(item.nodeid), {**verdict(), **details})
+        result = verdict()
+        for amend in amendments:
+            result = amend(result)
+        write(case_id(item.nodeid), result)
         entering("", "")
 
 
@@ -204,8 +180,7 @@ def pytest_runtest_call(item: Any) -> Generator[None, Any, None]:
     entering("teardown", item.nodeid)
 
 
-sys.path.append(str(ROOT))  # what `python -m pytest` can import, `pytest` can too
+sys.path.append(str(Path.cwd()))  # what `python -m pytest` can import, `pytest` can too
+PROGRESS = os.open(f"{RESULTS}.progress", os.O_RDWR | os.O_CREAT, 0o600)  # what the child is doing
 if not LISTING:
-    OUTPUT = os.open(RESULTS, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    PROGRESS = os.open(f"{RESULTS}.progress", os.O_RDWR | os.O_CREAT, 0o600)
     supervise()

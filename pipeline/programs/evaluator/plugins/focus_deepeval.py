@@ -1,0 +1,67 @@
+# mypy: disable-error-code="import-not-found"
+"""A pytest plugin, loaded after `focus_pytest`, that adds DeepEval's metrics to each test's result."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+from deepeval.evaluate.types import TestResult
+from deepeval.utils import set_is_running_deepeval
+from focus_pytest import SKIPPED, amendments
+
+judged: list[Any] = []  # each TestResult of the test in progress
+crashes: list[BaseException] = []
+construct = TestResult.__init__
+
+
+def remember(self: Any, *args: Any, **kwargs: Any) -> None:
+    construct(self, *args, **kwargs)
+    judged.append(self)
+
+
+def amend(result: dict[str, Any]) -> dict[str, Any]:
+    metrics = [metric for each in judged for metric in each.metrics_data or ()]
+    costs = [metric.evaluation_cost for metric in metrics]
+    cost = {"cost": sum(costs)} if costs and None not in costs else {}
+    checks = [*metrics, *(label for each in judged for label in getattr(each, "classifications", None) or ())]
+    errors = [f"{check.name}: {check.error}" for check in checks if check.error is not None]
+    errors += [f"{metric.name}: no score" for metric in metrics if metric.score is None and metric.error is None]
+    if errors or "error" in result or (crashes and result is not SKIPPED):
+        return {"error": "\n".join(errors) or result.get("error") or result.get("feedback") or repr(crashes), **cost}
+    if result is SKIPPED:
+        return {**result, **cost}
+    scores = dict(result["scores"])
+    for check in checks:
+        if check.success is not None:
+            for name in (check.name, "pass"):
+                scores[name] = min(scores.get(name, 1), int(check.success))
+    reasons = [
+        f"{metric.name}: scored {metric.score:g}, threshold {metric.threshold}. {metric.reason or ''}"
+        for metric in metrics
+        if metric.success is False
+    ]
+    return {"scores": scores, "feedback": "\n".join(reasons) or result.get("feedback", ""), **cost}
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionstart() -> None:
+    # Turns on traces for `assert_test(golden=...)`. Any earlier, and DeepEval would rewrite a file after every test.
+    set_is_running_deepeval(True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup() -> None:
+    judged.clear()
+    crashes.clear()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(call: Any) -> None:
+    # These tests call models, so an exception other than a failed assertion may be an outage.
+    if call.excinfo and call.excinfo.errisinstance(Exception) and not call.excinfo.errisinstance(AssertionError):
+        crashes.append(call.excinfo.value)
+
+
+TestResult.__init__ = remember
+amendments.append(amend)

@@ -1,0 +1,100 @@
+# mypy: disable-error-code="import-not-found, misc, untyped-decorator"
+"""An Inspect extension: each sample is a case, named `task/id`."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import os
+from pathlib import Path
+from typing import Any
+
+from focus_protocol import ASKED, LISTING, case_id, write_listing, write_result
+from inspect_ai.hooks import Hooks, hooks
+
+GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0, "yes": 1, "no": 0, "true": 1, "false": 0}
+JUDGE_FAILED = ("grader_failed", "scoring_failed")
+
+# `--sample-id` cannot name an id with a comma, reads brackets as a pattern, and nothing public lists the samples.
+engine: Any = importlib.import_module("inspect_ai._eval.eval")
+resolve_tasks = engine.eval_resolve_tasks
+scorer_counts: dict[str, int] = {}  # by task name
+task_names: dict[str, str] = {}  # by eval id
+
+
+def name_of(task_name: str, sample: Any) -> Any:
+    return case_id(f"{task_name}/{sample.id}")
+
+
+def select(*args: Any, **kwargs: Any) -> Any:
+    resolved, *rest = resolve_tasks(*args, **kwargs)
+    tasks = [each.task for each in resolved]
+    problems = [
+        f"{task.name} shuffles samples that have no id. Give each sample an id."
+        for task in tasks
+        if task.dataset.shuffled and any(sample.id is None for sample in task.dataset)
+    ]
+    for task in tasks:
+        scorer_counts[task.name] = len(task.scorer or ())
+        for position, sample in enumerate(task.dataset, 1):
+            sample.id = position if sample.id is None else sample.id
+    if LISTING:
+        cases = [name_of(task.name, sample) for task in tasks for sample in task.dataset]
+        write_listing(cases, [file for each in resolved for file in files_of(each)], problems)
+        os._exit(0)
+    for task in tasks:
+        task.dataset = task.dataset.filter(lambda sample, name=task.name: name_of(name, sample) in ASKED)
+        task.epochs = min((ASKED[name_of(task.name, sample)] for sample in task.dataset), default=1)
+        task.epochs_reducer = None
+    return ([each for each in resolved if len(each.task.dataset)], *rest)
+
+
+def files_of(resolved: Any) -> list[Path]:
+    functions = [inspect.unwrap(scorer) for scorer in resolved.task.scorer or ()]
+    sources = [function.__code__.co_filename for function in functions if inspect.isfunction(function)]
+    names = [resolved.task_file, resolved.task.dataset.location, *sources]
+    starts = (Path(), Path(resolved.task_file or "").parent)
+    return [start / name for name in names if name for start in starts if (start / name).is_file()]
+
+
+def number(value: Any) -> Any:
+    """Anything that is not a grade or a number is left for the controller to refuse."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return float(GRADES.get(value, GRADES.get(value.lower(), value)))
+    except ValueError:
+        return value
+
+
+def result_of(sample: Any, scorers: int) -> dict[str, Any]:
+    if sample.error or not sample.scores:
+        return {"error": sample.error.message if sample.error else "No scorer gave a score."}
+    scores, notes = {}, []
+    for name, score in sample.scores.items():
+        parts = {f"{name}.{key}": v for key, v in score.value.items()} if isinstance(score.value, dict) else {}
+        values = {key: number(value) for key, value in (parts or {name: score.value}).items()}
+        if getattr(score, "reason", None) in JUDGE_FAILED or any(value != value for value in values.values()):  # NaN
+            return {"error": f"{name} could not score it. {score.explanation or ''}"}
+        scores.update(values)
+        if any(value != 1 for value in values.values()):
+            answer = f" Answer: {score.answer}" if score.answer else ""
+            notes.append(f"{name}: {score.value}. {score.explanation or ''}{answer}")
+    if notes or len(sample.scores) >= scorers:  # a scorer that gave nothing has not passed it
+        scores.setdefault("pass", not notes)
+    return {"scores": scores, "feedback": "\n".join(notes)}
+
+
+@hooks(name="focus", description="Reports each sample to the controller.")
+class Report(Hooks):
+    async def on_task_start(self, data: Any) -> None:
+        task_names[data.eval_id] = data.spec.task
+
+    async def on_sample_end(self, data: Any) -> None:
+        task, sample = task_names[data.eval_id], data.sample
+        costs = [getattr(usage, "total_cost", None) for usage in sample.model_usage.values()]
+        cost = sum(filter(None, costs)) if costs and None not in costs else None
+        write_result(name_of(task, sample), {**result_of(sample, scorer_counts[task]), "cost": cost})
+
+
+engine.eval_resolve_tasks = select

@@ -1,0 +1,47 @@
+"""The evaluator protocol, for the plugins beside this file. They run in the team's Python, without this package.
+
+With `FOCUS_LISTING` set, a plugin writes the cases and their files there, and runs nothing.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from json import dumps  # bound early, as is `write`, since a test may patch its module
+from os import write
+from pathlib import Path
+from typing import Any
+
+MAX_ID = 1000
+MAX_TEXT = 200_000
+
+# Taken out of the environment, which the code under test and its subprocesses share.
+LISTING, CASES, RESULTS = (os.environ.pop(f"FOCUS_{name}", "") for name in ("LISTING", "CASES", "RESULTS"))
+ASKED = Counter(Path(CASES).read_text(encoding="utf-8").split("\n")[:-1])
+OUTPUT = os.open(RESULTS, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+
+
+def case_id(name: str) -> str:
+    """`name` on one line of bounded length."""
+    case = re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], name)
+    if len(case) > MAX_ID:
+        return f"{case[: MAX_ID - 13]}~{hashlib.sha256(case.encode()).hexdigest()[:12]}"
+    return case.strip()
+
+
+def write_result(case: str, result: dict[str, Any]) -> None:
+    for key in ("feedback", "error"):
+        text = result.get(key, "")
+        if len(text) > MAX_TEXT:  # cut at spaces, so that no half of a secret is left
+            head, tail = text[: MAX_TEXT // 2].rpartition(" ")[0], text[-MAX_TEXT // 2 :].partition(" ")[2]
+            result = {**result, key: f"{head} … {tail}"}
+    write(OUTPUT, f"{dumps({'case': case, **result}, default=str)}\n".encode())
+
+
+def write_listing(cases: list[str], files: Iterable[Path | str | None], problems: list[str]) -> None:
+    paths = [str(file) for file in files if file and "site-packages" not in Path(file).parts]
+    listing = {"cases": cases, "files": paths, "problems": problems[:5]}
+    Path(LISTING).write_text(dumps(listing), encoding="utf-8")
