@@ -7,7 +7,7 @@ from pipeline.core.result import Result
 from pipeline.programs.evaluator.lines import MAX_CASES, Malformed, parse_result
 from pipeline.programs.launcher import open_output
 
-MAX_LINE = 16 << 20
+MAX_LINE = 4 << 20
 MAX_BYTES = 1 << 30
 MAX_LINES = 5 * MAX_CASES
 
