@@ -1,0 +1,87 @@
+"""The signal reports as Luigi tasks. Every scheduled run imports this file, so the work is imported on use."""
+
+import datetime
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, ClassVar
+
+import luigi
+
+from pipeline.core.errors import FocusError
+from pipeline.core.settings import load_settings
+from pipeline.reports.window import DAYS, Period, Window
+
+_UNSET: Any = None
+_A_MONDAY = datetime.date(2001, 1, 1)
+
+
+class _Report(luigi.Task):
+    """Only `run` raises a FocusError, since Luigi would print a traceback for one from anywhere else."""
+
+    period: ClassVar[Period]
+    date: Any
+    # One at a time and in date order, so that each has the window before it to compare with.
+    resources = {"focus_reports": 1}  # noqa: RUF012
+
+    @property
+    def priority(self) -> int:  # type: ignore[override]
+        return -(self.date.toordinal() + DAYS[self.period]) if self.date else 0
+
+    @classmethod
+    def get_param_values(cls, params: Any, args: Any, kwargs: Any) -> list[tuple[str, Any]]:
+        """Fill in the default date here, so that it is part of the task's identity."""
+        values = dict(super().get_param_values(params, args, kwargs))  # type: ignore[no-untyped-call]
+        with suppress(FocusError):
+            values["date"] = values["date"] or Window.last_whole(cls.period, load_settings().reports.timezone).first
+        return list(values.items())
+
+    @classmethod
+    def bulk_complete(cls, dates: Iterable[datetime.date]) -> list[datetime.date]:
+        """The dates that a range skips: done, not yet ended, or inside a week that starts on another date."""
+        from pipeline.reports.produce import finished
+
+        tasks = {date: cls(date=date) for date in dates}  # a range passes a partial for `cls`, which can only be called
+        period, done, last = next(iter(tasks.values())).period, set(), datetime.date.max
+        with suppress(FocusError):
+            settings = load_settings()
+            last = Window.last_whole(period, settings.reports.timezone).first
+            done = finished(settings, period)
+        return [date for date, task in tasks.items() if task.date != date or date > last or date in done]
+
+    def complete(self) -> bool:
+        from pipeline.reports.produce import finished
+
+        try:
+            return self.date in finished(load_settings(), self.period)
+        except FocusError:
+            return False
+
+    def run(self) -> None:
+        from pipeline.reports.produce import produce
+
+        settings = load_settings()
+        produce(settings, Window(self.period, self.date, settings.reports.timezone))
+
+
+class DailyReport(_Report):
+    """Evaluate one day's cases, store the report and send it."""
+
+    period = "day"
+    date = luigi.DateParameter(default=_UNSET, description="YYYY-MM-DD; default: the last whole day")
+
+
+class WeeklyReport(_Report):
+    """Build the report of one week, Monday to Sunday, from its daily reports."""
+
+    period = "week"
+    date = luigi.DateParameter(
+        default=_UNSET, interval=7, start=_A_MONDAY, description="any day of the week; default: the last whole week"
+    )
+
+    def requires(self) -> list[DailyReport]:
+        try:
+            week = Window("week", self.date, load_settings().reports.timezone)
+            week.check()
+        except FocusError:
+            return []
+        return [DailyReport(date=day.first) for day in week.days]
