@@ -104,3 +104,8 @@ def upstream():
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def node():
+    return shutil.which("node") or tools.conda("nodejs") / "bin/node"

@@ -1,7 +1,6 @@
 import gzip
 import json
 import os
-import shutil
 import socket
 import ssl
 import subprocess
@@ -10,7 +9,6 @@ import threading
 import pytest
 
 from pipeline.core.errors import SettingsError
-from tests.support import tools
 
 KEY = "made-up/key+0123456789abcdef"
 PRICES = "prices = {input = 1000, output = 2000}"
@@ -179,10 +177,9 @@ def test_another_local_user_cannot_borrow_the_key(call, upstream, box):
     assert answers[0].startswith(b"HTTP/1.1 401") and not upstream.seen
 
 
-def test_node_reaches_the_gateway(call, box):
+def test_node_reaches_the_gateway(call, box, node):
     call("")
     fetch = "fetch(process.argv[1]).then(reply => reply.text()).then(console.log)"
-    node = shutil.which("node") or tools.conda("nodejs") / "bin/node"
     assert box.run(node, "-e", fetch, "${MODEL_URL}/v1", gateways=["model"]).log == "hello\n"
 
 

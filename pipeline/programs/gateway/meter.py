@@ -13,7 +13,7 @@ _TOOL_PREAMBLE = 2_000  # tokens that providers add to describe tool use
 _MAX_PARSED = 32 << 20
 _FREE = re.compile(r"(/count_tokens|:countTokens|/input_tokens)$")
 _EMBEDDING = re.compile(r"(/embeddings|[eE]mbedContents?)$")
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
+_GEMINI = re.compile(r":\w+$")
 _CHOICES = ("n", "best_of", "candidateCount", "candidate_count")
 _STORED = ("previous_response_id", "conversation", "cachedContent", "cached_content")
 _FETCHED = re.compile(rb'"(file_id|file_url|file_uri|fileUri)":\s*"|"(image_url|url)":\s*"https?:')
@@ -27,10 +27,13 @@ def worst_case(prices: Prices, method: str, path: str, body: bytes) -> float:
     read = len(body) + (_TOOL_PREAMBLE if request.get("tools") else 0)
     if any(request.get(name) for name in _STORED) or _FETCHED.search(body):
         read = max(read, MAX_CONTEXT)
-    options = request
-    if re.search(r":\w+$", path):  # Gemini keeps its limits one level down
+    options, limits = request, ["max_tokens", "max_completion_tokens"]  # another API's name would limit nothing
+    if _GEMINI.search(path):
         options = _table(request.get("generationConfig") or request.get("generation_config"))
-    limit = max(_count(options, name) for name in _LIMITS) or MAX_OUTPUT
+        limits = ["maxOutputTokens", "max_output_tokens"]
+    elif "/responses" in path:
+        limits = ["max_output_tokens"]
+    limit = max(_count(options, name) for name in limits) or MAX_OUTPUT
     written = 0 if _EMBEDDING.search(path) else limit * max(1, *(_count(options, name) for name in _CHOICES))
     dearest = max(prices.input, prices.cache_read or 0, _write_price(prices, hour=b'"1h"' in body))
     return (read * (dearest if b'"cache_control"' in body else prices.input) + written * prices.output) / 1e6

@@ -51,7 +51,10 @@ def main() -> int:
         controller, argv, env = marshal.load(file)
     if os.getppid() != controller:
         return 1
-    program = os.posix_spawn(argv[0], argv, env, setsigmask=())
+    try:
+        program = os.posix_spawn(argv[0], argv, env, setsigmask=())
+    except OSError as error:
+        sys.exit(f"Cannot start {argv[0]}: {error.strerror}")
     try:
         while signals.sigwait({SIGTERM, SIGCHLD}) == SIGCHLD:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:

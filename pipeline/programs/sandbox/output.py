@@ -23,6 +23,12 @@ class Tail:
             del self._data[:-_KEPT]
             self._cut = True
 
+    def interrupt(self) -> None:
+        """The writer was killed, perhaps halfway through a secret, so its last word goes."""
+        ending = self._data[-_MARGIN:]
+        if ending[-1:].strip():
+            del self._data[-len(ending.split()[-1]) :]
+
     def text(self, secrets: Secrets) -> bytes:
         text = secrets.scrub(self._data.decode(errors="replace"))
         # The cut may have left the second half of a secret, which scrubbing cannot know.

@@ -14,6 +14,8 @@ from pipeline.programs.sandbox.process import PYTHON
 from pipeline.programs.sandbox.reach import Reach, real
 
 _DEFAULTS = {"LANG": "C.UTF-8", "TERM": "dumb", "NO_COLOR": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+_DEFAULTS["GIT_CONFIG_NOSYSTEM"] = "1"  # git stops at an /etc/gitconfig that it can see but not read
+_STATE, _FORGE = "`state_dir`", "the local forge's folder"
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
@@ -63,7 +65,7 @@ def plan(settings: Settings, program: Program, job: Job, private: Path, access: 
             reach.find("node")
     if access.ports:
         reach.install(Path(PYTHON[0]))
-    env["PATH"] = ":".join(dict.fromkeys(map(str, reach.path)))
+    env["PATH"] = ":".join(dict.fromkeys(map(str, reach.search_path())))
     tree = reach.writable[0]
     return Policy(
         argv=argv,
@@ -89,19 +91,23 @@ def variable(name: str, asker: str) -> str:
 def _private_folders(settings: Settings) -> dict[Path, str]:
     folders = {real(os.path.expanduser("~")): "the home folder", real(settings.file.parent): "the settings' folder"}  # noqa: PTH111
     if settings.forge.kind == "local":
-        folders[settings.path(settings.forge.repo)] = "the local forge's folder"
-    return folders | {settings.state: "`state_dir`"}
+        folders[settings.path(settings.forge.repo)] = _FORGE
+    return folders | {settings.state: _STATE}
 
 
 def _listed(settings: Settings, program: Program, closed: Mapping[Path, str]) -> Iterator[Path]:
+    stores = [folder for folder, what in closed.items() if what in (_STATE, _FORGE)]
     for name in program.read:
         path = settings.path(name)
         if not os.access(path, os.F_OK):
             raise SettingsError(f"`read` names {path}, which does not exist. Create it, or remove it from `read`.")
-        if path in closed or path == Path("/") or under(path, [Path("/proc")]):
+        what = closed.get(path)
+        if not what and under(path, stores):
+            what = "a part of `state_dir` or the local forge"
+        if what or path == Path("/") or under(path, [Path("/proc")]):
             raise SettingsError(
-                f"`read` names {path}, {closed.get(path, 'a view of the whole machine')}, which may hold credentials "
-                "or hidden cases. List only the files or folders in it that the program needs."
+                f"`read` names {path}, {what or 'a view of the whole machine'}, which may hold credentials or hidden "
+                "cases. List only the files or folders that the program needs."
             )
         yield settings.file.parent / Path(name).expanduser()
 

@@ -88,7 +88,10 @@ def supervise(
         for _ in range(64):  # more than the pipes hold; a wrapper's daemon may keep them open and go on writing
             if not pump(0):
                 break
-    if lines:
+    if timed_out:
+        stdout.interrupt()
+        stderr.interrupt()
+    elif lines:
         lines.close()
     return Exit(keeper.returncode, timed_out, log(stdout, stderr, secrets), usd=None)
 

@@ -1,6 +1,7 @@
 """Work out what a command needs to read, without opening the operator's own folders to it."""
 
 import functools
+import itertools
 import os
 import re
 import shutil
@@ -102,11 +103,14 @@ class Reach:
         hidden = {path for path in self._private if path not in self._paths and path not in self.writable}
         return sorted(path for path in hidden if under(path, self._paths) and path.is_dir())
 
-    @property
-    def path(self) -> list[Path]:
+    def search_path(self) -> list[Path]:
         """The search path, without the folders that are closed inside."""
         opened = [*self._paths, *self.writable]
-        return [entry for entry in self._search if entry in self._searched or under(self._follow(entry), opened)]
+        entries = [entry for entry in self._search if entry in self._searched or under(real(entry), opened)]
+        for entry in entries:
+            if not under(entry, self.writable):
+                self._follow(entry)
+        return entries
 
     def allow(self, path: Path) -> None:
         if os.access(path, os.F_OK):
@@ -140,6 +144,8 @@ class Reach:
             steps = steps[planted[-1] + 1 :]
             if not steps:
                 self._interpreter(file, trusted=False)
+            # The tree chose the whole path up to its last part, so that part decides, not a folder on the way.
+            steps = list(itertools.dropwhile(lambda step: step[0] != step[2], steps))
             if not steps or not under(steps[0][0], self._dependencies):
                 return
         self.links.update({path: target for path, target, _ in steps if target})
