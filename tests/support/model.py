@@ -31,15 +31,22 @@ class Hang:
     """Set `hanging`, and never answer."""
 
 
-def _tools(request):
-    for tool in request.get("tools") or ():
-        yield from tool.get("functionDeclarations") or [tool.get("function", tool)]
+def _tools(holder):
+    """The tools on offer, however the format groups them."""
+    for group in ("input", "tools", "functionDeclarations", "function_declarations"):
+        for item in holder.get(group) or ():
+            yield item.get("function", item)
+            yield from _tools(item) if item.get("type") in (None, "additional_tools", "namespace") else ()
 
 
 def _reply(step, request):
     if isinstance(step, Say):
         return Reply(step.text)
-    shell = next(tool for tool in _tools(request) if tool.get("name") in _SHELLS)
+    shell = next(tool for tool in _tools(request) if tool.get("name") in (*_SHELLS, "exec"))
+    if shell["name"] == "exec":  # Codex gives its newer models one tool, which runs JavaScript
+        return Reply(
+            "Running a command.", "exec", f"text(await tools.exec_command({json.dumps({'cmd': step.command})}))"
+        )
     arguments = {_SHELLS[shell["name"]]: step.command}
     if "description" in shell.get("parameters", {}).get("required", ()):
         arguments["description"] = "Run a command"

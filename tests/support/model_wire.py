@@ -12,7 +12,7 @@ TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
 class Reply:
     text: str
     tool: str | None = None
-    arguments: dict | None = None
+    arguments: dict | str | None = None  # text is for a free-form tool
 
 
 def _id(prefix):
@@ -67,9 +67,11 @@ def openai_chat(reply, request):
 def openai_responses(reply, request):
     text = {"type": "output_text", "text": reply.text, "annotations": []}
     items = [{"type": "message", "id": _id("msg_"), "role": "assistant", "status": "completed", "content": [text]}]
-    if reply.tool:
-        call = {"call_id": _id("call_"), "name": reply.tool, "arguments": json.dumps(reply.arguments)}
-        items.append({"type": "function_call", "id": _id("fc_"), "status": "completed"} | call)
+    call = {"id": _id("fc_"), "call_id": _id("call_"), "name": reply.tool, "status": "completed"}
+    if isinstance(reply.arguments, str):
+        items.append(call | {"type": "custom_tool_call", "input": reply.arguments})
+    elif reply.tool:
+        items.append(call | {"type": "function_call", "arguments": json.dumps(reply.arguments)})
     usage = {
         "input_tokens": INPUT_TOKENS,
         "input_tokens_details": {"cached_tokens": 0},
@@ -85,6 +87,8 @@ def openai_responses(reply, request):
     for index, item in enumerate(items):
         if item["type"] == "message":
             empty, kind, delta = {"content": []}, "output_text", {"content_index": 0, "delta": reply.text}
+        elif item["type"] == "custom_tool_call":
+            empty, kind, delta = {"input": ""}, "custom_tool_call_input", {"delta": item["input"]}
         else:
             empty, kind, delta = {"arguments": ""}, "function_call_arguments", {"delta": item["arguments"]}
         events += [

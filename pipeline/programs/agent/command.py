@@ -1,5 +1,6 @@
 """From a preset and the operator's settings to the command of one turn."""
 
+import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from ruamel.yaml import YAML
 
 from pipeline.core.errors import SettingsError
 from pipeline.core.settings import AgentSettings, Settings
+from pipeline.programs.agent.home import put
 from pipeline.programs.agent.presets import PRESETS, PROVIDERS, Preset
 from pipeline.programs.job import Job
 from pipeline.programs.launcher import Launcher
@@ -22,9 +24,9 @@ MAX_NAMED_BYTES = 100_000
 
 
 def expand(
-    launcher: Launcher, agent: AgentSettings, job: Job, thread: str | None, editable: Sequence[str]
+    launcher: Launcher, agent: AgentSettings, job: Job, home: Path, thread: str | None, editable: Sequence[str]
 ) -> AgentSettings:
-    """The agent as a plain command. The preset's files are written to `job.scratch`."""
+    """The agent as a plain command. This also writes the preset's files."""
     if not agent.preset:
         return agent.model_copy(update={"command": (*agent.command, *agent.args)})
     preset, limit = PRESETS[agent.preset], job.site.usd_limit
@@ -33,12 +35,12 @@ def expand(
         "usd": None if limit is None else f"{max(limit, 0.0001):.4f}",  # to some tools, 0 is no limit
         "brief": job.stdin.decode(),
         "scratch": str(job.scratch),
-        "tree": str(job.site.tree),
     }
     known = {name: value for name, value in values.items() if value is not None}
     for name, content in preset.files.items():
-        with (job.scratch / name).open("w", encoding="utf-8") as file:
-            (YAML().dump if name.endswith(".yaml") else json.dump)(_fill(content, known), file)
+        text = io.StringIO()
+        (YAML().dump if name.endswith(".yaml") else json.dump)(_fill(content, known), text)
+        put(home if name.startswith("~/") else job.scratch, name.removeprefix("~/"), text.getvalue())
     command = [*(agent.command or [preset.program])]
     for group in preset.command:
         with suppress(KeyError):
@@ -73,7 +75,7 @@ def _model_values(settings: Settings, agent: AgentSettings, preset: Preset) -> d
         "url": versioned if api is PROVIDERS["openai"] else url,
         "versioned_url": versioned,
         "litellm_url": url if api is PROVIDERS["anthropic"] else versioned,
-        "key": f"${{{gateway.key_env}}}",
+        "key": f"${{{gateway.key_env}}}",  # the gateway replaces whatever is sent as the key
         "key_env": gateway.key_env,
     }
 

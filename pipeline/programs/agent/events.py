@@ -40,9 +40,11 @@ def claude_code(tally: Tally, event: object) -> None:
     match event:
         case {"type": "system", "subtype": "init", "session_id": str(thread)}:
             tally.thread = thread
-        case {"type": "result", "is_error": failed, "subtype": subtype, "usage": dict(usage), "total_cost_usd": usd}:
-            kinds = ("input", "output", "cache_read_input", "cache_creation_input")
-            tally.spend(usd, *(usage.get(f"{kind}_tokens") for kind in kinds))
+        case {"type": "result", "is_error": failed, "subtype": subtype, "modelUsage": dict(models)}:
+            tally.usd = tally.tokens = None  # a turn may have several results, each with the totals so far
+            for usage in (usage for usage in models.values() if isinstance(usage, dict)):
+                kinds = ("input", "output", "cacheReadInput", "cacheCreationInput")
+                tally.spend(usage.get("costUSD"), *(usage.get(f"{kind}Tokens") for kind in kinds))
             tally.trouble = _LIMIT if subtype in ("error_max_budget_usd", "error_max_turns") else _API if failed else ""
 
 

@@ -2,12 +2,13 @@
 
 Arguments, `env` and `files` may name these values. A group of arguments or a variable is left out if one has none.
 
-    $model     the `model` setting; `$provider` and `$model_id` are its halves, in `provider/id`
-    $url       the gateway, as the provider's own client takes it; `$versioned_url` always has the API's version
+    $model     the `model` setting; `$provider/$model_id` are its halves, and `$PROVIDER` is in capitals
+    $url       the gateway, as the provider's own client takes it; `$versioned_url` always has the API's version,
+               and `$litellm_url` is the one of the two that LiteLLM takes for this provider
     $key       the gateway's placeholder; `$key_env` is the variable that holds it
     $thread    the thread to continue
     $usd       what the turn may cost
-    $brief     the brief's text; `$scratch` is the folder of `files`, and `$tree` the workspace
+    $brief     the brief's text; `$scratch` is a folder that lasts for the turn
 """
 
 from collections.abc import Mapping
@@ -46,8 +47,9 @@ class Preset:
     events_file: str | None = None  # in `$scratch`: JSON or JSON lines. Without one, events are on standard output
     resume: str | None = None  # the arguments that continue a thread. None: the tool cannot
     memory: str = ""  # a pattern for the file in the agent's home that holds the thread
+    cumulative: bool = False  # it reports the cost and tokens of the whole thread, not of the turn
     env: Mapping[str, str] = field(default_factory=dict)
-    files: Mapping[str, Any] = field(default_factory=dict)  # written as JSON or YAML, by their names
+    files: Mapping[str, Any] = field(default_factory=dict)  # JSON or YAML, in `$scratch` or under `~/`
     litter: tuple[str, ...] = ()
     file_flag: str | None = None  # for a tool that must be told which files to edit
     has_shell: bool = True  # without one it cannot write the report, so it says it
@@ -80,6 +82,7 @@ PRESETS = {
         read=events.claude_code,
         resume="--resume $thread --allow-account-switch",
         memory=".claude/projects/*/$thread.jsonl",
+        cumulative=True,
         env={
             "ANTHROPIC_BASE_URL": "$url",
             "ANTHROPIC_API_KEY": "$key",
@@ -89,17 +92,19 @@ PRESETS = {
     ),
     "codex": Preset(
         program="codex",
-        model="gpt-5.2",
+        model="gpt-6.2-sol",
         gateway=PROVIDERS["openai"],
         command=(
             "exec --json --dangerously-bypass-approvals-and-sandbox --skip-git-repo-check --ignore-rules",
             "--model $model",
+            "-c allow_login_shell=false",  # a login shell may drop what `[setup]` put on PATH
             "-c model_provider=focus -c model_providers.focus.name=focus"
             " -c model_providers.focus.base_url=$url -c model_providers.focus.env_key=$key_env",
         ),
         read=events.codex,
         resume="resume $thread -",
         memory=".codex/sessions/*/*/*/rollout-*-$thread.jsonl*",
+        cumulative=True,
     ),
     "gemini": Preset(
         program="gemini",
@@ -112,10 +117,12 @@ PRESETS = {
         env={
             "GOOGLE_GEMINI_BASE_URL": "$url",
             "GEMINI_API_KEY": "$key",
-            "GEMINI_CLI_SYSTEM_SETTINGS_PATH": "$scratch/gemini.json",
+            # It reads settings before `--skip-trust` acts, so only a relaunch would load the repository's.
+            "GEMINI_CLI_NO_RELAUNCH": "true",
+            "GEMINI_SANDBOX": "false",
         },
         files={
-            "gemini.json": {
+            "~/.gemini/settings.json": {
                 "security": {"auth": {"selectedType": "gemini-api-key"}},
                 "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
                 "privacy": {"usageStatisticsEnabled": False},
@@ -130,12 +137,15 @@ PRESETS = {
         gateway=PROVIDERS["anthropic"],
         command=(
             "--model $model --message-file ${FOCUS_BRIEF} --yes-always",
+            # Nothing stops it from reading the repository's `.aider.conf.yml`, but arguments overrule that file.
+            "--load /dev/null --no-restore-chat-history --no-watch-files --no-copy-paste --no-gui",
             "--no-auto-commits --no-dirty-commits --no-gitignore --no-dry-run --no-auto-lint --no-auto-test",
             "--no-detect-urls --no-suggest-shell-commands --disable-playwright",
             "--no-pretty --no-stream --no-fancy-input",
             "--no-analytics --no-check-update --no-show-release-notes --no-show-model-warnings",
             "--analytics-log $scratch/events.jsonl --input-history-file $scratch/input",
-            "--chat-history-file ${HOME}/aider-chat.md",
+            # Past this size it pays a model to summarise the chat, and reports no cost for that.
+            "--chat-history-file ${HOME}/aider-chat.md --max-chat-history-tokens 60000",
         ),
         read=events.aider,
         events_file="events.jsonl",
@@ -146,6 +156,8 @@ PRESETS = {
             "PYTHON_DOTENV_DISABLED": "1",
             "COLUMNS": "100000",  # or the report's line is wrapped
         },
+        # With this cache it takes the prices that it was installed with, and does not try to fetch them.
+        files={"~/.aider/caches/model_prices_and_context_window.json": {"none": {}}},
         litter=(".aider.tags.cache.v*/",),
         file_flag="--file",
         has_shell=False,
@@ -165,7 +177,7 @@ PRESETS = {
         env=_LITELLM
         | {
             "MSWEA_CONFIGURED": "true",
-            "MSWEA_COST_TRACKING": "ignore_errors",
+            "MSWEA_COST_TRACKING": "ignore_errors",  # or a model whose price it does not know cannot be used
         },
         files={"task.yaml": {"run": {"task": "$brief"}, "environment": {"timeout": 600}}},
     ),
@@ -186,7 +198,12 @@ PRESETS = {
         },
         files={
             "opencode.json": {
-                "provider": {"$provider": {"options": {"baseURL": "$versioned_url", "apiKey": "{env:$key_env}"}}},
+                "provider": {
+                    "$provider": {
+                        "options": {"baseURL": "$versioned_url", "apiKey": "{env:$key_env}"},
+                        "models": {"$model_id": {}},  # it cannot fetch its list, so it may not know this one
+                    }
+                },
                 "share": "disabled",
                 "snapshot": False,
             }

@@ -63,6 +63,7 @@ def run_agent(
     """Give the agent one turn in `site.tree`. With `resume` it continues its thread, if that survives in `home`."""
     preset = PRESETS[agent.preset] if agent.preset else None
     thread = homes.recall(home) if resume and can_resume(agent, home) else None
+    home.mkdir(parents=True, exist_ok=True)
     if preset:
         brief += "\n" + (HOW_TO_WRITE if preset.has_shell else HOW_TO_SAY)
     tally = Tally() if preset else Tally(trouble="")
@@ -73,7 +74,7 @@ def run_agent(
         files["CONTEXT"].write_text(json.dumps(dict(context)), encoding="utf-8")
         env = {f"FOCUS_{name}": str(path) for name, path in files.items()} | {"FOCUS_RESUME": "1" if thread else "0"}
         job = Job(site, scratch, env, home, stdin, partial(_hear, preset, tally, home) if preset else None)
-        program = expand(launcher, agent, job, thread, context.get("editable", ()))
+        program = expand(launcher, agent, job, home, thread, context.get("editable", ()))
         if not thread:
             _start_afresh(preset, home)
         ended = launcher.run(program, job)
@@ -83,8 +84,8 @@ def run_agent(
             report, unreadable = parse_report(tally.said or read_output(files["REPORT"], MAX_BYTES)), ""
         except ProgramError as error:
             report, unreadable = None, str(error)
-    if preset and preset.names_thread and not tally.thread and not ended.timed_out:
-        homes.clear(home, homes.MARKER)  # a thread that the tool cannot open would fail every resume
+    if preset:
+        _settle(preset, tally, home, ended)
 
     trouble = _trouble(ended, report, tally.trouble, unreadable)
     folders = {site.tree: ".", home: "~", scratch: "$TMPDIR"}
@@ -101,9 +102,9 @@ def run_agent(
 
 
 def _start_afresh(preset: Preset | None, home: Path) -> None:
-    home.mkdir(parents=True, exist_ok=True)
+    for name in (homes.MARKER, homes.USD, homes.TOKENS):
+        homes.clear(home, name)
     if preset and preset.names_thread:
-        homes.clear(home, homes.MARKER)
         return
     if preset and preset.memory:
         homes.clear(home, preset.memory)
@@ -125,6 +126,15 @@ def _hear_file(preset: Preset, tally: Tally, file: Path) -> None:
         data = read_output(file, MAX_EVENTS) or b""
         for event in io.BytesIO(data) if file.suffix == ".jsonl" else [data]:
             tally.hear(preset.read, event)
+
+
+def _settle(preset: Preset, tally: Tally, home: Path, ended: Exit) -> None:
+    if preset.names_thread and not tally.thread and not ended.timed_out:
+        homes.clear(home, homes.MARKER)  # a thread that the tool cannot open would fail every resume
+    if preset.cumulative and tally.usd:
+        tally.usd = homes.increase(home, homes.USD, tally.usd)
+    if preset.cumulative and tally.tokens:
+        tally.tokens = int(homes.increase(home, homes.TOKENS, tally.tokens))
 
 
 def _trouble(ended: Exit, report: Report | None, told: str, unreadable: str) -> str:

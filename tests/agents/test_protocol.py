@@ -1,0 +1,178 @@
+"""The agent protocol, spoken by shell scripts in the sandbox."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pipeline.core.errors import ProgramError, SettingsError
+from pipeline.programs.agent import PRESETS
+from pipeline.programs.agent.events import Tally
+from pipeline.programs.agent.report import parse_report
+
+DONE, GIVE_UP = ({"status": status} for status in ("done", "give_up"))
+
+
+def script(desk, text, **more):
+    desk.agent |= {"command": ["sh", "-c", text], **more}
+
+
+def reporting(desk, report, then=":", **more):
+    data = report if isinstance(report, bytes) else json.dumps(report).encode()
+    (desk.tree / "report").write_bytes(data)
+    script(desk, f'cp report "$FOCUS_REPORT"; {then}', **more)
+    return desk.turn()
+
+
+def test_the_agent_gets_the_brief_twice_and_the_context_as_json(desk):
+    script(desk, 'cat > stdin; cp "$FOCUS_BRIEF" brief; cp "$FOCUS_CONTEXT" context; echo "$0" > args', args=["more"])
+    brief = "账单 goes to $HOME and ${FOCUS_REPORT}\n" * 10_000
+    turn = desk.turn(brief)
+    assert (turn.status, turn.trouble, turn.tokens) == ("silent", "", None)
+    assert (desk.tree / "stdin").read_text() == (desk.tree / "brief").read_text() == brief
+    assert json.loads((desk.tree / "context").read_text()) == {"editable": ["src/route.py"], "allow": ["src/**"]}
+    assert (desk.tree / "args").read_text() == "more\n"
+
+
+@pytest.mark.parametrize(
+    ("report", "then", "status", "trouble"),
+    [
+        (DONE, "exit 0", "done", ""),
+        (DONE, "exit 3", "failed", "exited with 3"),
+        (GIVE_UP, "exit 0", "give_up", ""),
+        (GIVE_UP, "exit 3", "give_up", ""),
+        (b"", "exit 0", "silent", ""),
+        (b'\xef\xbb\xbf{\r\n"status": "done", "mood": 1\r\n}\r\n\r\n', "exit 0", "done", ""),
+        (b"PRIVATE words", "exit 0", "failed", "not valid JSON"),
+        ({"status": "PRIVATE"}, "exit 0", "failed", '"done" or "give_up"'),
+        (json.dumps(DONE).encode("utf-16"), "exit 0", "failed", "UTF-8"),
+        pytest.param(b"[" * 100_000, "exit 0", "failed", "not valid JSON", id="nested"),
+        (DONE, 'truncate -s 1G "$FOCUS_REPORT"', "failed", "too large"),
+        (DONE, 'ln -sf "$PWD/report" "$FOCUS_REPORT"', "failed", "not a regular file"),
+    ],
+)
+def test_what_an_ending_means(desk, report, then, status, trouble):
+    turn = reporting(desk, report, then)
+    assert turn.status == status
+    assert trouble in turn.trouble and bool(trouble) == bool(turn.trouble) and "PRIVATE" not in turn.trouble
+
+
+def test_a_time_out_is_trouble(desk):
+    script(desk, "sleep 600", timeout_seconds=0.2)
+    turn = desk.turn()
+    assert turn.status == "failed" and "timed out" in turn.trouble
+
+
+def test_notes_are_text_without_secrets_or_workspace_paths(desk):
+    notes = {
+        "summary": f"\x1b[31mChanged {desk.tree}/src/route.py in {desk.tree}, see {desk.home}/log",
+        "process": "x" * 1990 + desk.model.key + "y" * 5000,
+        "journal": ["one", "two"],
+        "insights": None,
+    }
+    turn = reporting(desk, DONE | notes)
+    assert turn.summary == "Changed src/route.py in ., see ~/log"
+    assert len(turn.process) == 4000 and desk.model.key[:6] not in turn.process
+    assert (turn.journal, turn.insights) == ("one\ntwo", "")
+
+
+@pytest.mark.parametrize(("cost", "usd"), [(0.4, 0.4), (0, 0), (None, None), (-1, None), ("a lot", None), (True, None)])
+def test_behind_a_gateway_without_prices_the_cost_is_the_agents_word_or_unknown(desk, cost, usd):
+    turn = reporting(desk, DONE | {"cost": cost}, gateways=["model"])
+    assert (turn.status, turn.usd) == ("done", usd)
+
+
+def test_metering_overrules_the_agents_word(desk):
+    desk.gateway["prices"] = {"input": 1, "output": 1}
+    assert reporting(desk, DONE | {"cost": 5}, gateways=["model"]).usd == 0
+
+
+def test_a_command_can_resume_once_it_has_run_in_its_home(desk):
+    script(desk, 'printf "$FOCUS_RESUME" >> "$HOME/turns"; exit 1')
+    assert not desk.can_resume()
+    desk.turn(resume=True)
+    assert desk.can_resume()
+    desk.turn(resume=True)
+    desk.turn(resume=False)
+    assert (desk.home / "turns").read_text() == "010"
+
+
+@pytest.mark.parametrize("replace", ["ln -s {outside} $name", "mkdir -p $name/inner", "mkfifo $name"])
+def test_what_an_agent_leaves_in_its_home_is_not_followed(desk, tmp_path, replace):
+    outside = tmp_path / "outside"
+    outside.write_text("kept")
+    script(desk, f'cd; for name in $(ls -A); do rm -r "$name"; {replace.format(outside=outside)}; done')
+    desk.turn()
+    assert not desk.can_resume()
+    script(desk, "true")
+    assert desk.turn(resume=True).status == "silent"
+    assert desk.can_resume() and outside.read_text() == "kept"
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_presets_program_that_says_nothing_has_failed_even_with_exit_0(desk, name):
+    script(desk, 'echo "$@" > args', preset=name, model=PRESETS[name].model, gateways=["model"], args=["--extra"])
+    turn = desk.turn()
+    assert (turn.status, turn.usd, turn.tokens) == ("failed", None, None)
+    assert (desk.tree / "args").read_text().endswith(" --extra\n")
+
+
+def test_aider_is_named_only_the_files_that_fit(desk):
+    desk.commit({"src/big.py": "#" * 200_000, **{f"src/{number}.py": "" for number in range(30)}})
+    (desk.tree / "src/link.py").symlink_to("route.py")
+    script(desk, 'printf "%s\\n" "$@" > args', preset="aider", model="openai/any", gateways=["model"])
+    desk.turn(editable=["src/big.py", "src/link.py", "src/gone.py", *(f"src/{number}.py" for number in range(30))])
+    named = [word for word in (desk.tree / "args").read_text().split() if word.startswith("--file=")]
+    assert named == [f"--file=src/{number}.py" for number in range(17)]
+
+
+@pytest.mark.parametrize(
+    ("table", "fix"),
+    [
+        ({"preset": "codex"}, "`gateways`"),
+        ({"preset": "aider", "gateways": ["model"]}, "set `model`"),
+        ({"preset": "opencode", "gateways": ["model"], "model": "sonnet"}, "with its provider"),
+    ],
+)
+def test_a_preset_that_cannot_work_names_the_fix(desk, table, fix):
+    desk.agent |= table
+    with pytest.raises(SettingsError, match=fix):
+        desk.turn()
+
+
+WORDS = st.sampled_from(["type", "status", "done", "success", "stop", "Submitted"])
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | WORDS | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner),
+    max_leaves=10,
+)
+
+
+@settings(derandomize=True, deadline=None)
+@given(JSON, JSON)
+def test_any_report_is_read_or_refused(note, cost):
+    assert parse_report(json.dumps(GIVE_UP | {"summary": note, "cost": cost}).encode()).status == "give_up"
+    with pytest.raises(ProgramError):
+        parse_report(json.dumps({"status": [note]}).encode())
+
+
+@settings(derandomize=True, deadline=None)
+@given(JSON, JSON)
+def test_forged_events_give_a_sound_cost_or_none(usd, tokens):
+    counts = dict.fromkeys(("inputTokens", "input_tokens", "total_tokens", "total"), tokens)
+    events = [
+        usd,
+        {"type": "result", "subtype": usd, "is_error": usd, "modelUsage": {"a": counts | {"costUSD": usd}, "b": usd}},
+        {"type": "result", "status": usd, "stats": counts},
+        {"type": "turn.completed", "usage": counts},
+        {"event": "message_send", "properties": counts | {"cost": usd}},
+        {"info": {"exit_status": usd, "model_stats": {"instance_cost": usd}}, "messages": [tokens]},
+        {"type": "step_finish", "part": {"reason": usd, "cost": usd, "tokens": counts}},
+    ]
+    for preset in PRESETS.values():
+        tally = Tally()
+        for event in events:
+            tally.hear(preset.read, json.dumps(event))
+        assert tally.usd is None or 0 < tally.usd < float("inf")
+        assert tally.tokens is None or tally.tokens > 0
