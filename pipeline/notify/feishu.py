@@ -78,7 +78,7 @@ def _post(message: Message) -> object:
 
     links = [row(label, "a", href=url) for label, url in message.links.items()]
     rows = [*map(row, message.lines), *links, row(f"Key: {message.key}")]
-    return {"zh_cn": {"title": _inert(message.title), "content": rows}}  # the only language given is shown to everyone
+    return {"zh_cn": {"title": _inert(message.title), "content": rows}}
 
 
 def _answer(secrets: Secrets, fix: str, response: requests.Response) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pipeline.core.text import Secrets
 from pipeline.notify import wire
 from pipeline.notify.message import Message, fit
 
-MAX_BYTES = 4_000  # Slack may split a longer text into several messages
+MAX_BYTES = 4_000  # Slack advises at most 4,000 characters
 
 _FIXES = {
     "channel_is_archived": "Unarchive the channel, or make a webhook for another one.",

@@ -46,8 +46,6 @@ class Window:
         last = self.last_whole(self.period, self.zone).first
         if self.first > last:
             raise FocusError(f"No report yet: {self} has not ended in {self.zone}. Give --date {last} or earlier.")
-        if self.first.year < 1970:
-            raise FocusError(f"No report for {self}, which is before 1970. Check --date.")
 
     def _midnight(self, day: date) -> datetime:
         zone = ZoneInfo(self.zone)

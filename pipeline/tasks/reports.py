@@ -1,6 +1,7 @@
 """The signal reports as Luigi tasks. Every scheduled run imports this file, so the work is imported on use."""
 
 import datetime
+import html
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -10,9 +11,37 @@ import luigi
 from pipeline.core.errors import FocusError
 from pipeline.core.settings import load_settings
 from pipeline.reports.window import DAYS, Period, Window
+from pipeline.stages.log import plain_lines
 
 _UNSET: Any = None
 _A_MONDAY = datetime.date(2001, 1, 1)
+
+
+class _Date(luigi.DateParameter):
+    def parse(self, s: str) -> datetime.date:
+        with suppress(ValueError):
+            date: datetime.date = super().parse(s)  # type: ignore[no-untyped-call]
+            if 1970 <= date.year < 9999:  # arithmetic on the calendar's first and last days overflows
+                return date
+        raise SystemExit(
+            f"--date {s!r} is not a date since 1970. Write it as YYYY-MM-DD."
+        )  # else Luigi prints a traceback
+
+
+def _zone() -> str:
+    try:
+        return load_settings().reports.timezone
+    except FocusError:  # `run` raises it again
+        return "UTC"
+
+
+def _finished(period: Period) -> set[datetime.date]:
+    from pipeline.reports.produce import finished
+
+    try:
+        return finished(load_settings(), period)
+    except FocusError:  # `run` raises it again
+        return set()
 
 
 class _Report(luigi.Task):
@@ -25,41 +54,36 @@ class _Report(luigi.Task):
 
     @property
     def priority(self) -> int:  # type: ignore[override]
-        return -(self.date.toordinal() + DAYS[self.period]) if self.date else 0
+        """Above zero, since a task is raised to the priority of the range that requires it."""
+        return datetime.date.max.toordinal() - int(self.date.toordinal()) - DAYS[self.period]
 
     @classmethod
     def get_param_values(cls, params: Any, args: Any, kwargs: Any) -> list[tuple[str, Any]]:
         """Fill in the default date here, so that it is part of the task's identity."""
         values = dict(super().get_param_values(params, args, kwargs))  # type: ignore[no-untyped-call]
-        with suppress(FocusError):
-            values["date"] = values["date"] or Window.last_whole(cls.period, load_settings().reports.timezone).first
+        values["date"] = values["date"] or Window.last_whole(cls.period, _zone()).first
         return list(values.items())
 
     @classmethod
     def bulk_complete(cls, dates: Iterable[datetime.date]) -> list[datetime.date]:
         """The dates that a range skips: done, not yet ended, or inside a week that starts on another date."""
-        from pipeline.reports.produce import finished
-
         tasks = {date: cls(date=date) for date in dates}  # a range passes a partial for `cls`, which can only be called
-        period, done, last = next(iter(tasks.values())).period, set(), datetime.date.max
-        with suppress(FocusError):
-            settings = load_settings()
-            last = Window.last_whole(period, settings.reports.timezone).first
-            done = finished(settings, period)
+        period = next(iter(tasks.values())).period
+        last, done = Window.last_whole(period, _zone()).first, _finished(period)
         return [date for date, task in tasks.items() if task.date != date or date > last or date in done]
 
     def complete(self) -> bool:
-        from pipeline.reports.produce import finished
+        return self.date in _finished(self.period)
 
-        try:
-            return self.date in finished(load_settings(), self.period)
-        except FocusError:
-            return False
+    def on_failure(self, exception: BaseException) -> str:
+        """For luigid's visualizer."""
+        return html.escape(plain_lines.secrets.scrub(str(exception)))
 
     def run(self) -> None:
         from pipeline.reports.produce import produce
 
         settings = load_settings()
+        plain_lines.secrets = settings.secrets()
         produce(settings, Window(self.period, self.date, settings.reports.timezone))
 
 
@@ -67,14 +91,14 @@ class DailyReport(_Report):
     """Evaluate one day's cases, store the report and send it."""
 
     period = "day"
-    date = luigi.DateParameter(default=_UNSET, description="YYYY-MM-DD; default: the last whole day")
+    date = _Date(default=_UNSET, description="YYYY-MM-DD; default: the last whole day")
 
 
 class WeeklyReport(_Report):
     """Build the report of one week, Monday to Sunday, from its daily reports."""
 
     period = "week"
-    date = luigi.DateParameter(
+    date = _Date(
         default=_UNSET, interval=7, start=_A_MONDAY, description="any day of the week; default: the last whole week"
     )
 

@@ -80,7 +80,7 @@ class Team:
     def configure(self, **tables):
         """Merge into the settings; None removes a table or a key."""
         for name, table in tables.items():
-            self.tables[name] = table and self.tables.get(name, {}) | table
+            self.tables[name] = table and (self.tables.get(name) or {}) | table
         lines = []
         for name, table in self.tables.items():
             if table:

@@ -100,7 +100,6 @@ def test_a_lost_answer_repeats_the_same_message_and_key(team):
 
 def test_turning_chat_on_does_not_send_the_past(team):
     team.configure(notify=None)
-    team.tables.pop("notify")
     team.report(DAY)
     team.configure(notify=team.chat.settings)
     team.report(NEXT)
@@ -176,6 +175,26 @@ open(os.environ["FOCUS_RESULTS"], "w").write('<testsuite>{tests}</testsuite>')
     team.report(DAY)
     assert "1 of 2 cases passed" in team.chat.messages[0]
     assert len(team.paid) == 1
+
+
+def test_a_junit_suite_is_not_listed_again_after_an_outage(team):
+    script = """\
+import json, os, urllib.request
+tests = ""
+for case in open(os.environ["FOCUS_CASES"]).read().split() or ["T-1", "T-2"]:
+    answer = urllib.request.urlopen(os.environ["MODEL_URL"] + "/ask", json.dumps({"start": "", "case": case}).encode())
+    tests += f'<testcase name="{case}">{"<error/>" * ("error" in json.load(answer))}</testcase>'
+open(os.environ["FOCUS_RESULTS"], "w").write(f"<testsuite>{tests}</testsuite>")
+"""
+    team.commit({"evals/run.py": script})
+    team.configure(evaluator={"format": "junit", "list_command": None})
+    team.cases["T-2"] = ERROR
+    with pytest.raises(ProgramError):
+        team.report(DAY)
+    team.cases["T-2"] = 1
+    team.report(DAY)
+    assert "2 of 2 cases passed" in team.chat.messages[0]
+    assert team.paid.count("T-1") == 1
 
 
 def test_the_pytest_preset_sees_the_window_and_skips_are_no_cases(team):

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.core.errors import FocusError
 from pipeline.reports.summary import Fact, summarize
 from pipeline.reports.window import Window
 
@@ -51,12 +50,6 @@ def test_the_last_whole_window_has_ended_and_the_next_has_not(period, zone, now)
     following = Window(period, window.first + timedelta(len(window.days)), zone)
     assert window.end.timestamp() == following.start.timestamp() <= now.timestamp() < following.end.timestamp()
     assert period == "day" or window.first.weekday() == 0
-
-
-@pytest.mark.parametrize("day", [date.min, date.max])
-def test_an_absurd_date_is_refused(day):
-    with pytest.raises(FocusError, match="--date"):
-        Window("day", day, "Asia/Shanghai").check()
 
 
 def test_one_failure_among_thousands_is_not_rounded_away():

@@ -75,7 +75,7 @@ class Chat:
         if not (text := body.get("text")):
             return Response(400, b"no_text")
         self.pings += re.findall(r"<[!@#][^>]*>", text)
-        self.messages += [html.unescape(text[at : at + 4000]) for at in range(0, len(text), 4000)]
+        self.messages.append(html.unescape(text[:4000]))  # a longer text is not sure to arrive whole
         return Response(200, b"ok")
 
     def _bot(self, request, body):
