@@ -51,6 +51,7 @@ class Turn(Shape):
     thread: Literal["new", "continued", "rebuilt"]
     charged: bool  # it uses up one of `budget.attempts`
     start_sha: Sha  # what the workspace held
+    case: str | None = None  # the one that a narrow schedule picked
 
 
 class _Artifact(Shape):

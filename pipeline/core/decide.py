@@ -177,7 +177,7 @@ def _baseline_holds(history: History, focus: Focus, settings: Settings, observed
     was = history.baseline.focus_digest, history.baseline.base_sha, baseline.programs
     young = observed.now - baseline.at < settings.evaluator.baseline_max_age_hours * 3600
     imported = baseline.imported and not any(a.baseline is history.baseline for a in history.attempts.values())
-    usable = young or bool(history.current) or (imported and observed.now - baseline.at < 86400)
+    usable = young or bool(history.current) or imported
     return usable and was == (focus.digest, observed.base_sha, settings.programs_digest())
 
 

@@ -33,6 +33,10 @@ class Rollout(Shape):
     # skipped: the runner skipped the case. The other two close a place that errors left open, and cost nothing.
     mark: Literal["skipped", "blamed", "unmeasured"] | None = None
 
+    @property
+    def paid(self) -> bool:
+        return self.mark in (None, "skipped")
+
 
 class Roster(Shape):
     """What a baseline fixes for the attempts that rest on it."""
@@ -113,11 +117,13 @@ class Evidence:
         self._targets = set(roster.targets)
         self._on: dict[str, list[Rollout]] = defaultdict(list)
         self._reported: dict[str, set[str]] = defaultdict(set)  # case -> the criteria that the baseline scores it on
+        self._bought: Counter[int] = Counter()
         self.add(rollouts)
 
     def add(self, rollouts: Iterable[Rollout]) -> None:
         for rollout in rollouts:
             self._on[rollout.sha].append(rollout)
+            self._bought[rollout.attempt] += rollout.paid
             if not rollout.attempt and rollout.scores:
                 self._reported[rollout.case].update(rollout.scores)
 
@@ -132,6 +138,9 @@ class Evidence:
         if rollout.case in self._targets or (rollout.attempt and not self._reported[rollout.case].isdisjoint(absent)):
             return None
         return {**dict.fromkeys(absent, 1.0), **scores}
+
+    def scored_on_base(self, case: str) -> bool:
+        return bool(self._reported[case])
 
     def require_criteria(self) -> None:
         seen = set().union(*self._reported.values())
@@ -166,8 +175,8 @@ class Evidence:
             cases=roster.open_cases,
             targets=roster.targets,
             deterministic=roster.deterministic,
-            seed=int(digest([self.name, attempt])[:8], 16),
-            base=self._samples(self.base_sha, attempt),
+            seed=int(digest([self.base_sha, focus.digest, attempt])[:8], 16),
+            base=self._samples(self.base_sha, attempt) if attempt else (),
             parent=self._samples(parent_sha, attempt) if parent_sha and parent_sha != self.base_sha else None,
         )
 
@@ -202,10 +211,12 @@ class Evidence:
                 fact.samples.append(scores)
         return dict(facts)
 
-    def bought(self, attempt: int) -> Counter[str]:
-        """Paid rollouts by commit."""
-        every = (rollout for rollouts in self._on.values() for rollout in rollouts)
-        return Counter(r.sha for r in every if r.attempt == attempt and r.mark in (None, "skipped"))
+    def facts_or_base(self, sha: str) -> dict[str, CaseFacts]:
+        """As `facts`, with the base's for each case that the gate had no need to run on `sha`."""
+        return self.facts(self.base_sha) | (self.facts(sha) if sha != self.base_sha else {})
+
+    def bought(self, attempt: int) -> int:
+        return self._bought[attempt]
 
 
 def sides(base_sha: str, parent_sha: str | None = None, candidate_sha: str | None = None) -> dict[Side, str]:

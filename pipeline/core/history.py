@@ -37,13 +37,12 @@ class Attempt:
 
     @property
     def sha(self) -> str:
-        if not self.candidate or not self.candidate.candidate_sha:
-            raise RecordError(f"Attempt {self.number} has no candidate. Run `focus replay` to find the damage.")
-        return self.candidate.candidate_sha
+        return (self.candidate and self.candidate.candidate_sha) or self.made.parent_sha
 
     @property
     def made(self) -> Candidate:
-        assert self.candidate
+        if not self.candidate:
+            raise RecordError(f"Attempt {self.number} has no candidate. Run `focus replay` to find the damage.")
         return self.candidate.of(Candidate)
 
     @property
@@ -72,6 +71,7 @@ class Work(NamedTuple):
 @dataclass
 class History:
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
+    by_place: dict[tuple[str, int, tuple[str, ...]], Checkpoint] = field(default_factory=dict)  # stage, attempt, inputs
     baselines: list[Checkpoint] = field(default_factory=list)
     attempts: dict[int, Attempt] = field(default_factory=dict)
     # The search, in the latest baseline's scope
@@ -120,6 +120,7 @@ class History:
         if checkpoint.id in self.checkpoints:
             return
         self.checkpoints[checkpoint.id] = checkpoint
+        self.by_place[checkpoint.stage, checkpoint.attempt, checkpoint.inputs] = checkpoint
         match artifact := checkpoint.artifact:
             case Notification():
                 self.told.add(artifact.key)
@@ -158,9 +159,9 @@ class History:
         attempt = self._attempt(checkpoint)
         if checkpoint.outcome in ("candidate_rejected", "no_candidate"):
             attempt.outcome, self.current = checkpoint.outcome, None
-            if attempt.candidate and attempt.made.tree:
-                self.judged.setdefault(attempt.made.tree, attempt.number)
             self.stall += checkpoint.outcome == "candidate_rejected" and not attempt.old_news
+        if checkpoint.outcome and checkpoint.stage != "challenger" and attempt.made.tree:
+            self.judged.setdefault(attempt.made.tree, attempt.number)
         return attempt
 
     def _baseline(self, checkpoint: Checkpoint, artifact: Baseline) -> None:
@@ -205,6 +206,7 @@ class History:
 
     def _gate(self, checkpoint: Checkpoint, artifact: Gate) -> None:
         if not checkpoint.attempt:  # the base's own verdict
+            self.result = checkpoint
             return
         stall = self.stall
         attempt = self._advance(checkpoint)

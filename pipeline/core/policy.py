@@ -20,7 +20,7 @@ _DEPLOYMENT = (
 )
 _CREDENTIALS = ".env .env.* *.pem *.key *.p12 id_rsa* id_ed25519* .npmrc .pypirc .netrc .aws/ .ssh/"
 _GIT = ".gitignore .gitattributes .gitmodules .lfsconfig CODEOWNERS"
-_HARNESS = "focus.toml luigi.cfg conftest.py pytest.ini sitecustomize.py usercustomize.py"
+_HARNESS = "focus.toml luigi.cfg conftest.py *pytest.ini *pytest.toml sitecustomize.py usercustomize.py"
 DEFAULT_FORBID = tuple(f"{_CI} {_DEPLOYMENT} {_CREDENTIALS} {_GIT} {_HARNESS}".split())
 CACHES = ("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage")
 _UNSAFE_NAME = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|(^|/)(\.git|git~1)[. ]*(:|/|$)", re.I)

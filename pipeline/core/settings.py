@@ -193,6 +193,7 @@ class Settings(Typed):
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
 
     _file: Path = Path("focus.toml")
+    _credentials: frozenset[str] = _FORGE_TOKENS
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -222,6 +223,12 @@ class Settings(Typed):
     def state(self) -> Path:
         return self.path(self.state_dir)
 
+    def rehearsed(self, forge: ForgeSettings, state: Path) -> Self:
+        """These settings on another forge and with no chat. What was secret stays so."""
+        copy = self.model_copy(update={"forge": forge, "state_dir": str(state), "notify": None})
+        copy._credentials = frozenset(self.credential_names())
+        return copy
+
     def programs(self) -> Iterator[tuple[str, Program]]:
         tables = {"evaluator": self.evaluator, "tests": self.tests, "probe": self.probe, "setup": self.setup}
         yield from ((name, program) for name, program in tables.items() if program)
@@ -231,12 +238,14 @@ class Settings(Typed):
         """What in these settings decides a score. Defaults are left out, so a new setting changes no stored digest."""
         fields = {"command", "preset", "args", "list_command", "format", "deterministic", "env"}
         tables = (self.evaluator, self.tests, self.setup)
-        return digest([table and table.model_dump(include=fields, exclude_defaults=True) for table in tables])
+        dumps = [table and table.model_dump(include=fields, exclude_defaults=True) for table in tables]
+        overridden = bool(self.evaluator.preset) and "deterministic" in self.evaluator.model_fields_set
+        return digest([*dumps, overridden])
 
     def credential_names(self) -> set[str]:
         """The variables that hold the forge's, chat's and database's credentials."""
         chat = (self.notify.webhook_env, self.notify.secret_env) if self.notify else ()
-        names = (*_FORGE_TOKENS, self.forge.token_env, self.reports.database_env, "PGPASSWORD", *chat)
+        names = (*self._credentials, self.forge.token_env, self.reports.database_env, "PGPASSWORD", *chat)
         return {name for name in names if name}
 
     def secrets(self, environ: Mapping[str, str] = os.environ) -> Secrets:

@@ -66,6 +66,7 @@ class Need(Shape):
     turns: int = 0
     rollouts: int = 0
     cases: int = 0  # sets the default cap on rollouts
+    usd_over: float | None = None  # a gateway found this dollar cap too low for one request
 
 
 class BudgetSpent(FocusError):
@@ -76,6 +77,8 @@ class BudgetSpent(FocusError):
 
 def shortfall(budget: Budget, spend: Spend, need: Need) -> Cap | None:
     """The cap that `need` would pass."""
+    if need.usd_over is not None:
+        return "usd" if budget.usd is not None and budget.usd <= need.usd_over else None
     if spend.rollouts + need.rollouts > budget.rollout_cap(need.cases):
         return "rollouts"
     if budget.usd is not None and (

@@ -29,6 +29,7 @@ class Rule:
     resume: bool = False  # the same repair gets another turn; otherwise the same stage is tried again
     new_attempt: bool = False
     probe: bool = True
+    person: bool = False  # trying again is unlikely to help, so `--until-done` stops
     canary: bool = False  # try one case before paying for all, and count the failure if it cost rollouts
 
 
@@ -40,19 +41,24 @@ RULES: dict[Kind, Rule] = {
     "conflict": Rule("The patch conflicts with a newer base", resume=True, probe=False),
     "inconclusive": Rule("The evaluation was inconclusive", canary=True),
     "tests_unavailable": Rule("The tests could not run"),
-    "red_base": Rule("The tests fail on the base"),
-    "environment": Rule("A program could not run"),
+    "red_base": Rule("The tests fail on the base", person=True),
+    "environment": Rule("A program could not run", person=True),
     "forge": Rule("The forge could not be reached"),
     "interrupted": Rule("The run was interrupted"),
-    "contract": Rule("The Focus cannot be measured as written", probe=False),
+    "contract": Rule("The Focus cannot be measured as written", probe=False, person=True),
 }
 
 
+@dataclass(eq=False)
 class Trouble(FocusError):
-    """A stage could not finish. `log` is a program's own text; `saved_sha` is the work that a resume starts from."""
+    """A stage could not finish."""
 
-    def __init__(
-        self, kind: Kind, message: str, *, log: str = "", saved_sha: str | None = None, names: Sequence[str] = ()
-    ) -> None:
-        super().__init__(message)
-        self.kind, self.log, self.saved_sha, self.names = kind, log, saved_sha, names
+    kind: Kind
+    message: str
+    log: str = ""  # a program's own text
+    saved_sha: str | None = None  # the work that a resume starts from
+    names: Sequence[str] = ()
+    paid: bool = False
+
+    def __str__(self) -> str:
+        return self.message

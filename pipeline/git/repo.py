@@ -53,6 +53,13 @@ class Repo:
     def __init__(self, folder: Path) -> None:
         self.git = open_bare(folder)
 
+    def borrow(self, lender: "Repo", ref: str, sha: str) -> None:
+        """Point `ref` at one of `lender`'s commits, and read its objects from there instead of copying them."""
+        folder = Path(self.git.path)
+        (folder / "objects" / "info" / "alternates").write_text(f"{lender.git.path}objects\n")
+        self.git = open_bare(folder)
+        self.git.references.create(ref, sha)
+
     def has(self, sha: str) -> bool:
         return sha in self.git
 
@@ -63,8 +70,8 @@ class Repo:
     def tree_id(self, sha: str) -> str:
         return str(self.tree(sha).id)
 
-    def reaches(self, head: str, sha: str) -> bool:
-        return head == sha or (self.has(sha) and self.git.descendant_of(head, sha))
+    def parents(self, sha: str) -> list[str]:
+        return [str(parent) for parent in self.git[sha].peel(pygit2.Commit).parent_ids]
 
     def data(self, entry: Entry | None) -> bytes:
         return self.git[entry.id].read_raw() if entry and entry.mode != SUBMODULE else b""

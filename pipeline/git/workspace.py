@@ -42,7 +42,7 @@ def _mode(status: os.stat_result) -> int | None:
 class Workspace:
     def __init__(self, repo: Repo, folder: Path, hidden: Patterns) -> None:
         self.tree = folder / "tree"
-        self._repo, self._hidden = repo, hidden
+        self._repo, self.hidden = repo, hidden
         self._git = Throwaway(repo, folder / f"visible-{digest(hidden.lines)[:12]}")
         self.objects = self._git.objects
         self._commit: str | None = None
@@ -79,7 +79,7 @@ class Workspace:
         for path, entry in self._repo.changes(self._commit, commit).items():
             edits[path] = entry
             self._secret.pop(path, None)
-            if entry and self._hidden.match(path):
+            if entry and self.hidden.match(path):
                 self._secret[path] = entry
         edits.update(self._secret if reveal else dict.fromkeys(self._secret))
         self._commit = commit
@@ -105,7 +105,7 @@ class Workspace:
 
     def _visible(self, commit: str) -> str:
         hidden = {**self._secret, **self._repo.changes(self._commit, commit)}
-        return self._repo.edit(commit, dict.fromkeys(filter(self._hidden.match, hidden)))
+        return self._repo.edit(commit, dict.fromkeys(filter(self.hidden.match, hidden)))
 
     def _enter_tracked(self, path: str, status: os.stat_result) -> bool:
         if path in self._folders and stat.S_IMODE(status.st_mode) != 0o755:

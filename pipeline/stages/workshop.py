@@ -1,0 +1,64 @@
+"""The sandbox and the work tree, set up for each kind of program."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from pipeline.core.evidence import Roster
+from pipeline.core.policy import Policy, named_files
+from pipeline.core.settings import Program, Settings
+from pipeline.core.text import Secrets
+from pipeline.git.repo import Entry, Repo
+from pipeline.programs.evaluator import Evaluator, Listing
+from pipeline.programs.job import Site
+from pipeline.programs.launcher import Launcher
+from pipeline.programs.sites import Sites
+from pipeline.programs.suite import SuiteRun, run_suite
+
+
+class Workshop:
+    def __init__(
+        self, settings: Settings, secrets: Secrets, repo: Repo, folder: Path, on_tick: Callable[[], None] = lambda: None
+    ) -> None:
+        self.launcher = Launcher(settings, secrets)
+        self.evaluator = Evaluator(self.launcher, settings.evaluator)
+        self.sites = Sites(settings, self.launcher, repo, folder, on_tick)
+        self._settings, self._repo = settings, repo
+        self._owner = folder / "owner"
+        self.files: Callable[[str], dict[str, Entry]] = lru_cache(1)(repo.files)
+        self._protected = lru_cache(2)(self._find_protected)
+
+    def policy(self, roster: Roster) -> Policy:
+        return Policy(self._settings, roster.focus.allow, roster.scorer)
+
+    def _find_protected(self, base: str, scorer: tuple[str, ...]) -> list[str]:
+        """No candidate can touch a forbidden file, so the base's are every candidate's."""
+        return Policy(self._settings, None, scorer).protected(self.files(base))
+
+    def site(self, commit: str, base: str, scorer: Collection[str] = (), *, reveal: bool = False) -> Site:
+        """For the evaluator, the tests or the probe: forbidden files are read-only."""
+        self._owner.unlink(missing_ok=True)
+        site = self.sites.at(commit, base, reveal=reveal)
+        paths = (site.tree / path for path in self._protected(base, tuple(scorer)))
+        return replace(site, read_only=[path for path in paths if not path.is_symlink() and path.exists()])
+
+    def agent_site(self, start: str, parent: str, base: str, owner: str) -> Site:
+        """For a turn named `owner`: saved work shows as uncommitted changes on top of `parent`."""
+        self._owner.unlink(missing_ok=True)
+        site = self.sites.at(start, base, head=parent)
+        self._owner.write_text(owner)
+        return site
+
+    def still_holds(self, owner: str) -> bool:
+        """Whether the tree is as that turn left it."""
+        return self._owner.exists() and self._owner.read_text() == owner
+
+    def list_cases(self, base: str) -> tuple[Listing, tuple[str, ...]]:
+        """The base's cases, and the files that decide a score."""
+        named = named_files(self._settings, self.files(base))
+        listing = self.evaluator.list_cases(self.site(base, base, sorted(named), reveal=True))
+        return listing, tuple(sorted({*named, *listing.files}))
+
+    def run(self, program: Program, commit: str, base: str, scorer: Collection[str] = ()) -> SuiteRun:
+        return run_suite(self.launcher, program, self.site(commit, base, scorer))

@@ -1,0 +1,37 @@
+"""Luigi's exit codes, scheduler and log, set so that a run is right with no `luigi.cfg`. The operator's own values win."""
+
+import logging
+import sys
+
+import luigi
+from luigi.cmdline_parser import CmdlineParser
+
+from pipeline.stages.log import plain_lines
+
+_DEFAULTS: dict[str, dict[str, object]] = {
+    "retcode": {"task_failed": 30, "scheduling_error": 35, "missing_data": 20, "not_run": 25, "already_running": 0},
+    "core": {"log_level": "WARNING", "no_lock": True},
+    "worker": {"check_complete_on_run": True},
+}
+
+
+def configure_luigi() -> None:
+    config = luigi.configuration.get_config()
+
+    def is_set(section: str, key: str) -> bool:
+        return any(config.has_option(section, name) for name in (key, key.replace("_", "-")))
+
+    names = ("scheduler_url", "scheduler_host", "scheduler_port")
+    on_command_line = any(word.startswith("--" + name.replace("_", "-")) for name in names for word in sys.argv)
+    central = on_command_line or any(is_set("core", prefix + name) for name in names for prefix in ("", "default_"))
+    for section, values in {**_DEFAULTS, "core": {**_DEFAULTS["core"], "local_scheduler": not central}}.items():
+        for key, value in values.items():
+            if not is_set(section, key):
+                config.set(section, key, str(value))
+    logging.getLogger("luigi-interface").addFilter(plain_lines)
+
+
+def keep_one_process() -> None:
+    """The stages are strictly serial, and a fork would lose the lease's thread: more Luigi workers could only do harm."""
+    if parser := CmdlineParser.get_instance():
+        parser.known_args.workers = parser.known_args.core_workers = "1"
