@@ -21,7 +21,7 @@ class Desk:
         self.model, self.tree, self.home = model, folder / "tree", folder / "home"
         self.backend = "auto"
         self.gateway = {"upstream": model.url, "key_env": "TEAM_PASS", "url_env": "TEAM_URL"}
-        self.agent = {"name": "first", "timeout_seconds": 120}
+        self.agent = {"name": "first", "command": ["false"], "timeout_seconds": 180}
         self.tree.mkdir()
         self.git("init", "-q")
         self.commit({"src/route.py": 'TEAM = "sales"\n'})

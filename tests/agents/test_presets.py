@@ -11,8 +11,7 @@ from tests.support.model_wire import TOKENS
 
 pytestmark = pytest.mark.presets
 every = pytest.mark.parametrize("name", PRESETS)
-backends = pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
-resumable = pytest.mark.parametrize("name", [name for name, preset in PRESETS.items() if preset.resume])
+PLACES = [(name, to) for name in PRESETS for to in ("bubblewrap", "landlock") if to not in PRESETS[name].fails_on]
 EDIT = ("src/route.py", 'TEAM = "sales"', 'TEAM = "billing"')
 DONE = {"status": "done", "summary": "Routed 账单 to billing. " + "It took a while. " * 10 + "Really."}
 USD_A_REQUEST = 0.0045  # the example models cost $3 and $15 a million tokens
@@ -30,8 +29,7 @@ def counted(desk, name, turn):
     assert turn.usd == (None if name in ("codex", "gemini") else pytest.approx(USD_A_REQUEST * requests))
 
 
-@every
-@backends
+@pytest.mark.parametrize(("name", "backend"), PLACES)
 def test_it_edits_reports_and_never_sees_the_key(desk, name, backend, tmp_path):
     desk.use(backend)
     desk.agent |= table(name)
@@ -75,8 +73,7 @@ class Crash(Exception):
     pass
 
 
-@resumable
-@backends
+@pytest.mark.parametrize(("name", "backend"), [place for place in PLACES if PRESETS[place[0]].resume])
 def test_it_resumes_its_thread_after_a_crash_and_can_start_another(desk, name, backend):
     def crash():
         if desk.model.hanging.is_set():

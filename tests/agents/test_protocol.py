@@ -1,15 +1,20 @@
 """The agent protocol, spoken by shell scripts in the sandbox."""
 
 import json
+import re
+import tomllib
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.core.errors import ProgramError, SettingsError
+from pipeline.core.errors import ProgramError, SandboxError, SettingsError
+from pipeline.core.settings import AgentSettings
 from pipeline.programs.agent import PRESETS
 from pipeline.programs.agent.events import Tally
 from pipeline.programs.agent.report import parse_report
+from tests.agents.programs import PACKAGES
 
 DONE, GIVE_UP = ({"status": status} for status in ("done", "give_up"))
 
@@ -112,6 +117,7 @@ def test_what_an_agent_leaves_in_its_home_is_not_followed(desk, tmp_path, replac
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_presets_program_that_says_nothing_has_failed_even_with_exit_0(desk, name):
+    desk.use("bubblewrap")
     script(desk, 'echo "$@" > args', preset=name, model=PRESETS[name].model, gateways=["model"], args=["--extra"])
     turn = desk.turn()
     assert (turn.status, turn.usd, turn.tokens) == ("failed", None, None)
@@ -138,6 +144,13 @@ def test_aider_is_named_only_the_files_that_fit(desk):
 def test_a_preset_that_cannot_work_names_the_fix(desk, table, fix):
     desk.agent |= table
     with pytest.raises(SettingsError, match=fix):
+        desk.turn()
+
+
+def test_a_preset_is_refused_where_it_would_pay_without_working(desk):
+    desk.use("landlock")
+    desk.agent |= {"preset": "claude-code", "gateways": ["model"]}
+    with pytest.raises(SandboxError, match="install bubblewrap"):
         desk.turn()
 
 
@@ -176,3 +189,14 @@ def test_forged_events_give_a_sound_cost_or_none(usd, tokens):
             tally.hear(preset.read, json.dumps(event))
         assert tally.usd is None or 0 < tally.usd < float("inf")
         assert tally.tokens is None or tally.tokens > 0
+
+
+def test_the_manuals_examples_are_the_presets_own():
+    manual = (Path(__file__).parents[2] / "docs/agents.md").read_text()
+    examples = [tomllib.loads(block) for block in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)]
+    shown = {AgentSettings(**example["agents"][0]).preset: example for example in examples}
+    for name, preset in PRESETS.items():
+        [agent] = shown[name]["agents"]
+        assert agent["model"] == preset.model
+        assert shown[name]["gateways"][agent["gateways"][0]].items() <= vars(preset.gateway).items()
+        assert all(package in manual for package in PACKAGES[name][1:])

@@ -11,12 +11,13 @@ from urllib.parse import urlsplit
 
 from ruamel.yaml import YAML
 
-from pipeline.core.errors import SettingsError
+from pipeline.core.errors import SandboxError, SettingsError
 from pipeline.core.settings import AgentSettings, Settings
 from pipeline.programs.agent.home import put
 from pipeline.programs.agent.presets import PRESETS, PROVIDERS, Preset
 from pipeline.programs.job import Job
 from pipeline.programs.launcher import Launcher
+from pipeline.programs.sandbox import bubblewrap
 
 # Named files are sent whole with every request. The tool asks for others by itself.
 MAX_NAMED_FILES = 20
@@ -30,6 +31,11 @@ def expand(
     if not agent.preset:
         return agent.model_copy(update={"command": (*agent.command, *agent.args)})
     preset, limit = PRESETS[agent.preset], job.site.usd_limit
+    if launcher.backend in preset.fails_on:
+        raise SandboxError(
+            f"agent {agent.name}: {agent.preset} cannot run commands in the {launcher.backend} sandbox. "
+            f"Use another preset, or {bubblewrap.FIX}."
+        )
     values = _model_values(launcher._settings, agent, preset) | {
         "thread": thread,
         "usd": None if limit is None else f"{max(limit, 0.0001):.4f}",  # to some tools, 0 is no limit

@@ -53,6 +53,7 @@ class Preset:
     litter: tuple[str, ...] = ()
     file_flag: str | None = None  # for a tool that must be told which files to edit
     has_shell: bool = True  # without one it cannot write the report, so it says it
+    fails_on: tuple[str, ...] = ()  # sandbox backends
 
     @property
     def names_thread(self) -> bool:
@@ -87,8 +88,10 @@ PRESETS = {
             "ANTHROPIC_BASE_URL": "$url",
             "ANTHROPIC_API_KEY": "$key",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-            "IS_SANDBOX": "1",
+            "IS_SANDBOX": "1",  # or it refuses to run as root
         },
+        # Its shell tool looks at files through /proc/self/fd, which sandlock refuses. It would go on paying regardless.
+        fails_on=("landlock",),
     ),
     "codex": Preset(
         program="codex",
