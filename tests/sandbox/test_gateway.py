@@ -183,6 +183,16 @@ def test_node_reaches_the_gateway(call, box, node):
     assert box.run(node, "-e", fetch, "${MODEL_URL}/v1", gateways=["model"]).log == "hello\n"
 
 
+def test_a_request_that_cannot_be_carried_or_priced_is_refused(call, upstream):
+    code = """
+for header in ({"Content-Length": str(1 << 30)}, {"Content-Length": "x"}, {"Upgrade": "websocket"}):
+    print(ask(body=None, headers=header)[0])
+print(ask(headers={"Content-Encoding": "zstd"})[0], ask(path="/v1/messages/batches")[0])
+"""
+    ended = call(code, PRICES)
+    assert (ended.log.split(), ended.usd, upstream.seen) == (["413", "400", "426", "415", "403"], 0, [])
+
+
 def test_a_missing_key_is_named(call, monkeypatch):
     monkeypatch.delenv("MODEL_KEY")
     with pytest.raises(SettingsError, match="MODEL_KEY, which is not set"):

@@ -81,7 +81,8 @@ def test_the_controller_cannot_be_inspected_or_signalled(box):
     me = os.getpid()
     (box.tree / "link").symlink_to(f"/proc/{me}/environ")
     attempts = [f"open('/proc/{me}/{name}')" for name in ("environ", "mem", f"root/{box.checkout}/focus.toml")]
-    assert succeeding(box, *attempts, "open('link')", f"os.kill({me}, 0)") == []
+    (box.tree / "arguments").symlink_to(f"/proc/{me}/cmdline")
+    assert succeeding(box, *attempts, "open('link')", "open('arguments')", f"os.kill({me}, 0)") == []
 
 
 def test_a_passed_secret_is_on_no_command_line_and_in_no_log(box, monkeypatch):
