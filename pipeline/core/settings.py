@@ -177,6 +177,12 @@ class SandboxSettings(Typed):
     wrapper: Command = ()
 
 
+class WorkerSettings(Typed):
+    secret_env: Variable = "FOCUS_WORKER_SECRET"
+    min_cases: PositiveInt = 20
+    silence_seconds: float = Field(default=10, ge=2)
+
+
 class Settings(Typed):
     state_dir: str = ".focus"
     forge: ForgeSettings
@@ -191,6 +197,7 @@ class Settings(Typed):
     repair: RepairSettings = Field(default_factory=RepairSettings)
     reports: ReportSettings = Field(default_factory=ReportSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    workers: WorkerSettings | None = None
 
     _file: Path = Path("focus.toml")
     _credentials: frozenset[str] = _FORGE_TOKENS
@@ -224,10 +231,16 @@ class Settings(Typed):
         return self.path(self.state_dir)
 
     def rehearsed(self, forge: ForgeSettings, state: Path) -> Self:
-        """These settings on another forge and with no chat. What was secret stays so."""
-        copy = self.model_copy(update={"forge": forge, "state_dir": str(state), "notify": None})
+        """These settings on another forge and with no chat or workers. What was secret stays so."""
+        copy = self.model_copy(update={"forge": forge, "state_dir": str(state), "notify": None, "workers": None})
         copy._credentials = frozenset(self.credential_names())
         return copy
+
+    @property
+    def evaluator_is_metered(self) -> bool:
+        """Whether its every way out is a gateway with prices."""
+        names = self.evaluator.gateways
+        return bool(names) and not self.evaluator.network and all(self.gateways[name].prices for name in names)
 
     def programs(self) -> Iterator[tuple[str, Program]]:
         tables = {"evaluator": self.evaluator, "tests": self.tests, "probe": self.probe, "setup": self.setup}
@@ -243,10 +256,10 @@ class Settings(Typed):
         return digest([*dumps, overridden])
 
     def credential_names(self) -> set[str]:
-        """The variables that hold the forge's, chat's and database's credentials."""
+        """The variables that hold the forge's, chat's, database's and workers' credentials."""
         chat = (self.notify.webhook_env, self.notify.secret_env) if self.notify else ()
         names = (*self._credentials, self.forge.token_env, self.reports.database_env, "PGPASSWORD", *chat)
-        return {name for name in names if name}
+        return {name for name in (*names, self.workers and self.workers.secret_env) if name}
 
     def secrets(self, environ: Mapping[str, str] = os.environ) -> Secrets:
         """Every value that must reach no log, comment or commit."""

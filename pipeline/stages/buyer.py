@@ -35,6 +35,7 @@ class Buyer:
         self._asked = self._unmeasured = 0
         self._paid = False
         self._receipts: list[Receipt] = []
+        self._unscored: set[tuple[str, str]] = set()  # commits and cases
 
     def answer(self, batch: int, request: Request) -> Reply:
         return {side: self.buy(batch, self._shas[side], cases) for side, cases in request.items()}
@@ -151,7 +152,7 @@ class Buyer:
         self._afford(len(cases))
         scored: list[str] = []
         failed: list[str] = []
-        metered, cap = self._metered, ctx.focus.budget.usd
+        metered, cap = ctx.settings.evaluator_is_metered, ctx.focus.budget.usd
         what = f"Measuring {'the base' if sha == evidence.base_sha else sha[:12]}"
 
         def on_results(results: list[Result]) -> None:
@@ -167,25 +168,24 @@ class Buyer:
         limit = None if cap is None else cap - ctx.journal.spend.reckoned()
         order = Order(sha, evidence.base_sha, evidence.roster.scorer, cases, limit)
         try:
-            receipts = launch_here(ctx.workshop, order, ctx.settings.evaluator.workers, on_results)
+            # A second try stays here, so that a worker's own fault is never blamed on a candidate.
+            if ctx.share and self._unscored.isdisjoint((sha, case) for case in cases):
+                receipts = ctx.share(order, on_results)
+            else:
+                receipts = launch_here(ctx.workshop, order, ctx.settings.evaluator.workers, on_results)
         except FocusError as error:
             if not isinstance(error, Trouble):  # nothing is in flight: the program never began, or the budget ended it
                 ctx.journal.note(None)
             raise
         self._receipts += receipts
+        self._unscored.update((sha, case) for case in Counter(cases) - Counter(scored))
         self._settle(receipts, len(scored) + len(failed))
         return scored, failed
-
-    @property
-    def _metered(self) -> bool:
-        settings = self._ctx.settings
-        names = settings.evaluator.gateways
-        return bool(names) and not settings.evaluator.network and all(settings.gateways[name].prices for name in names)
 
     def _settle(self, receipts: list[Receipt], count: int) -> None:
         """A metered launch's price is known only at its end; until then its rollouts were of unknown cost."""
         spend = Spend()
-        if self._metered and all(receipt.usd is not None for receipt in receipts):
+        if self._ctx.settings.evaluator_is_metered and all(receipt.usd is not None for receipt in receipts):
             usd = sum(receipt.usd or 0 for receipt in receipts)
             spend = Spend(usd=usd, unpriced_rollouts=-count, dearest_rollout=usd / count if count else None)
             self._paid |= usd > 0
@@ -210,7 +210,9 @@ class Buyer:
             for result in results
         ]
         self._paid |= any(result.scores or result.cost != 0 for result in results)
-        spend = Spend.of_rollouts([None if self._metered else result.cost for result in results])
+        spend = Spend.of_rollouts(
+            [None if self._ctx.settings.evaluator_is_metered else result.cost for result in results]
+        )
         self._store(rollouts, spend, self._at.model_copy(update={"rollouts": left}) if left else None)
         return rollouts
 

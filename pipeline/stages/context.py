@@ -27,6 +27,7 @@ from pipeline.stages.connection import Connection
 from pipeline.stages.progress import Progress
 
 if TYPE_CHECKING:
+    from pipeline.stages.launch import Launch
     from pipeline.stages.workshop import Workshop
 
 
@@ -45,6 +46,7 @@ class Context:
         self.interrupted = threading.Event()
         self.halt: Step | None = None  # ends this run, whatever `decide` would say
         self.ranking: list[str] = []  # for `hardest-first`: the cases still to show in this run
+        self.share: Launch | None = None  # launches on other machines, where there are any
         self._evidence: Evidence | None = None
         self.look_at_prs()
 

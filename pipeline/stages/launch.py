@@ -29,13 +29,15 @@ class Receipt:
     log: str  # in the program's
 
 
+OnResults = Callable[[list[Result]], None]
+Launch = Callable[[Order, OnResults], list[Receipt]]
+
+
 class _Abandoned(Exception):
     """Another launch of this round failed."""
 
 
-def launch_here(
-    workshop: Workshop, order: Order, workers: int, on_results: Callable[[list[Result]], None]
-) -> list[Receipt]:
+def launch_here(workshop: Workshop, order: Order, workers: int, on_results: OnResults) -> list[Receipt]:
     """`on_results` is called by one thread at a time. If it raises, every launch dies."""
     site = workshop.site(order.sha, order.base_sha, order.scorer, reveal=True)
     shards = [order.cases[start::workers] for start in range(min(workers, len(order.cases)))]
@@ -64,7 +66,7 @@ def launch_here(
     return [future.result() for future in futures]
 
 
-def _launch(workshop: Workshop, site: Site, cases: Sequence[str], deliver: Callable[[list[Result]], None]) -> Receipt:
+def _launch(workshop: Workshop, site: Site, cases: Sequence[str], deliver: OnResults) -> Receipt:
     try:
         ended = workshop.evaluator.run(site, cases, deliver, secrets.randbelow(2**31))
         problem = "" if ended.ok else f"The evaluator {ended.ending}."

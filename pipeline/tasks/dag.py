@@ -25,6 +25,7 @@ RUNS: dict[str, Run] = {}  # Luigi rebuilds tasks from their parameters, so they
 class _InRun(luigi.Task):
     # A name of its own keeps luigid from taking this run for one that has just ended, or died.
     run_id = luigi.Parameter(default=secrets.token_hex(4))
+    _unheard = False
 
     @property
     def session(self) -> Run:
@@ -35,11 +36,16 @@ class _InRun(luigi.Task):
     def tell(self, status: str, percent: int | None = None, url: str | None = None) -> None:
         """For luigid's visualizer, which puts a status line into its page as HTML."""
         reporter: Any = self  # Luigi lends a task these three only while it runs
-        reporter.set_status_message(html.escape(plain_lines.secrets.scrub(status)))
-        if percent is not None:
-            reporter.set_progress_percentage(percent)
-        if url:
-            reporter.set_tracking_url(url)
+        if self._unheard:
+            return
+        try:
+            reporter.set_status_message(html.escape(plain_lines.secrets.scrub(status)))
+            if percent is not None:
+                reporter.set_progress_percentage(percent)
+            if url:
+                reporter.set_tracking_url(url)
+        except luigi.rpc.RPCError:  # paid work is not thrown away for a status line
+            self._unheard = True
 
     def on_failure(self, exception: BaseException) -> str:
         return html.escape(plain_lines.secrets.scrub(str(exception)))
@@ -83,6 +89,12 @@ class _Stage(_InRun):
     def run(self) -> None:
         session = self.session
         with session.guarded(), self.ctx.progress.shown(self._show):
+            if self.ctx.settings.workers and not self.ctx.share:
+                from pipeline.tasks.shards.sharing import (
+                    Sharing,
+                )  # an idle run, or one with no workers, needs none of it
+
+                self.ctx.share = Sharing(self.ctx, wiring.luigid_url())
             while (step := session.next_step()).do in self.steps and step.attempt == self.attempt:
                 self._show(step.says)
                 session.advance()
@@ -186,7 +198,9 @@ def execute(run: Run) -> bool:
     RUNS[name] = run
     try:
         return bool(luigi.build([DraftPR(run_id=name)], workers=1)) and not run.failure
-    except luigi.rpc.RPCError as error:
-        raise FocusError(f"luigid cannot be reached: {error}. Start it, or take its URL out of luigi.cfg.") from None
+    except luigi.rpc.RPCError:
+        with suppress(FocusError):
+            run.end(FocusError(wiring.UNREACHABLE))
+        raise run.failure or FocusError(wiring.UNREACHABLE) from None
     finally:
         del RUNS[name]

@@ -6,11 +6,13 @@ import sys
 import luigi
 from luigi.cmdline_parser import CmdlineParser
 
-from pipeline.stages.log import plain_lines
+from pipeline.stages.log import log, plain_lines
 
+UNREACHABLE = "luigid cannot be reached. Start it, or correct or remove `scheduler_url` in luigi.cfg."
+_RPC = {"rpc_retry_wait": 1, "rpc_log_retries": False}  # Luigi would wait a minute, in tracebacks
 _DEFAULTS: dict[str, dict[str, object]] = {
     "retcode": {"task_failed": 30, "scheduling_error": 35, "missing_data": 20, "not_run": 25, "already_running": 0},
-    "core": {"log_level": "WARNING", "no_lock": True},
+    "core": {"log_level": "WARNING", "no_lock": True, **_RPC},
     "worker": {"check_complete_on_run": True},
 }
 
@@ -28,7 +30,23 @@ def configure_luigi() -> None:
         for key, value in values.items():
             if not is_set(section, key):
                 config.set(section, key, str(value))
+    # Luigi reads these from [core] itself, yet would warn that nothing does.
+    luigi.interface.core.ignore_unconsumed |= {*_RPC, "rpc_retry_attempts", "rpc_connect_timeout"}
+    logging.getLogger("luigi-interface").addFilter(_unreachable_once)
     logging.getLogger("luigi-interface").addFilter(plain_lines)
+
+
+def _unreachable_once(record: logging.LogRecord) -> bool:
+    """One plain line for a lost luigid, where Luigi has a traceback at each level that the error passes."""
+    lost = bool(record.exc_info and isinstance(record.exc_info[1], luigi.rpc.RPCError))
+    if lost and record.module == "retcodes":  # the `luigi` command's last word; `focus` says it in `execute`
+        log.error("%s", UNREACHABLE)
+    return not lost and record.msg != "Failed pinging scheduler"
+
+
+def luigid_url() -> str | None:
+    core = luigi.interface.core()
+    return None if core.local_scheduler else core.scheduler_url or f"http://{core.scheduler_host}:{core.scheduler_port}"
 
 
 def keep_one_process() -> None:

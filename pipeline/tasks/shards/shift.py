@@ -1,0 +1,104 @@
+"""The worker's side of one shard: ask for its grant, measure, and report until the controller has everything."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+
+from pipeline.core.errors import FocusError
+from pipeline.core.result import Result
+from pipeline.core.text import plural
+from pipeline.stages.launch import OnResults, Receipt
+from pipeline.stages.log import describe, log, plain_lines
+from pipeline.tasks.shards.board import Board, LuigidDown
+from pipeline.tasks.shards.messages import Ending, Grant, Reply, Report
+
+MAX_REPORT = 500  # results
+BEAT_SECONDS = 0.25
+HURRIED_SECONDS = 0.05  # while no program runs
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Shift:
+    def __init__(self, board: Board, shard: str, silence: float, leaving: threading.Event) -> None:
+        self._board, self._shard, self._silence, self._leaving = board, shard, silence, leaving
+        self._taker = secrets.token_hex(16)
+        self._results: list[Result] = []
+        self._work: Future[Ending] | None = None
+        self._sent = self._answered = self._have = self._total = 0
+        self._heard_at, self._shown_at = time.monotonic(), 0.0
+        self._stop = False
+
+    @property
+    def _forsaken(self) -> bool:
+        return time.monotonic() - self._heard_at > self._silence
+
+    def tick(self) -> None:
+        """Raises once nobody would keep what the programs are spending money on."""
+        if self._stop or self._forsaken or self._leaving.is_set():
+            raise _Stopped
+
+    def run(self, measure: Callable[[Grant, OnResults], list[Receipt]]) -> None:
+        over = False
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                while not (over or self._forsaken or (self._leaving.is_set() and not self._work)):
+                    with suppress(LuigidDown):
+                        ending = self._report()
+                        running = [self._work] if self._work and not self._work.done() else []
+                        wait(running, BEAT_SECONDS) if running else time.sleep(HURRIED_SECONDS)
+                        reply = self._reply()
+                        if reply and reply.grant and not (self._work or self._stop):
+                            self._total = len(reply.grant.order.cases)
+                            self._work = pool.submit(self._measure, measure, reply.grant)
+                        over = self._stop and bool(ending or not self._work)
+            finally:
+                self._stop = True
+        self._conclude(over)
+
+    def _measure(self, measure: Callable[[Grant, OnResults], list[Receipt]], grant: Grant) -> Ending:
+        log.info("Measuring %s on %s.", plural(self._total, "case"), grant.order.sha[:12])
+        try:
+            return Ending(receipts=tuple(measure(grant, self._results.extend)))
+        except _Stopped:
+            return Ending(trouble="It was stopped.", cut_short=True)
+        except (FocusError, OSError) as error:
+            log.error("%s", describe(error) if isinstance(error, FocusError) else error)
+            return Ending(trouble=plain_lines.secrets.scrub(str(error)), cut_short=bool(self._results))
+
+    def _report(self) -> Ending | None:
+        ending = self._work.result() if self._work and self._work.done() else None  # first: no result comes after it
+        results = tuple(self._results[self._have : self._have + MAX_REPORT])
+        ending = ending if self._have + len(results) == len(self._results) else None
+        self._sent += 1
+        facts = {"granted": bool(self._work), "start": self._have, "results": results, "ending": ending}
+        self._board.send(self._shard, Report(taker=self._taker, number=self._sent, **facts))
+        if time.monotonic() - self._shown_at > 1:
+            self._shown_at = time.monotonic()
+            self._board.ping()
+            self._show("Measuring" if self._work else "Waiting for the controller")
+        return ending
+
+    def _reply(self) -> Reply | None:
+        reply = self._board.receive(self._shard, Reply)
+        if not reply or reply.taker != self._taker or reply.number <= self._answered:
+            return None
+        self._answered, self._have, self._heard_at = reply.number, reply.have, time.monotonic()
+        self._stop |= reply.stop
+        return reply
+
+    def _show(self, what: str) -> None:
+        status = f"{what}: {self._have:,} of {self._total:,}" if self._total else what
+        self._board.show(self._shard, status, 100 * self._have // (self._total or 1))
+
+    def _conclude(self, answered: bool) -> None:
+        done = bool(answered and self._work and self._work.result().receipts)
+        what = "Measured" if done else "Handed back" if answered else "Dropped, with no word from a controller"
+        log.info("%s: %s.", what, plural(self._have, "result"))
+        self._show(what)
+        self._board.finish(self._shard, done)
