@@ -1,6 +1,7 @@
 """Each real program, in the sandbox, through a gateway to a scripted model."""
 
 import json
+import time
 
 import pytest
 
@@ -54,11 +55,14 @@ def test_it_edits_reports_and_never_sees_the_key(desk, name, backend, tmp_path):
 
 
 @every
-def test_it_gives_up(desk, name):
+def test_it_gives_up_and_is_metered(desk, name):
+    desk.gateway["prices"] = {"input": 1, "output": 1}
     desk.agent |= table(name)
     desk.model.play(*steps(name, report={"status": "give_up", "summary": "Out of my depth."}))
-    assert ended(desk.turn(), "give_up").summary == "Out of my depth."
-    assert "give" in desk.model.heard and "FOCUS_REPORT" in desk.model.heard
+    turn = ended(desk.turn(usd_limit=5), "give_up")
+    assert turn.summary == "Out of my depth."
+    assert turn.usd == pytest.approx(TOKENS / 1e6 * len(desk.model.requests))
+    assert "give up" in desk.model.heard and "FOCUS_REPORT" in desk.model.heard
 
 
 @every
@@ -69,6 +73,15 @@ def test_an_api_failure_is_trouble(desk, name):
     assert desk.model.requests
 
 
+@every
+def test_a_refusal_for_the_budget_ends_the_turn(desk, name):
+    desk.agent |= table(name)
+    desk.gateway["prices"] = {"input": 1000, "output": 1000}
+    turn = ended(desk.turn(usd_limit=0.01), "failed")
+    assert "`budget.usd`" in turn.trouble and not turn.exit.timed_out
+    assert (turn.usd, desk.model.requests) == (0, [])
+
+
 class Crash(Exception):
     pass
 
@@ -77,6 +90,7 @@ class Crash(Exception):
 def test_it_resumes_its_thread_after_a_crash_and_can_start_another(desk, name, backend):
     def crash():
         if desk.model.hanging.is_set():
+            time.sleep(1)  # some tools save their thread a moment later
             raise Crash
 
     desk.use(backend)

@@ -115,6 +115,15 @@ def test_what_an_agent_leaves_in_its_home_is_not_followed(desk, tmp_path, replac
     assert desk.can_resume() and outside.read_text() == "kept"
 
 
+def test_a_presets_files_are_not_written_through_a_link(desk, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    script(desk, f"cd; rm -r .gemini; ln -s {outside} .gemini; chmod 0 .", preset="gemini", gateways=["model"])
+    desk.turn()
+    script(desk, "cp ~/.gemini/settings.json .")
+    desk.turn()
+    assert (desk.tree / "settings.json").exists() and not list(outside.iterdir())
+
+
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_presets_program_that_says_nothing_has_failed_even_with_exit_0(desk, name):
     desk.use("bubblewrap")
@@ -122,6 +131,20 @@ def test_a_presets_program_that_says_nothing_has_failed_even_with_exit_0(desk, n
     turn = desk.turn()
     assert (turn.status, turn.usd, turn.tokens) == ("failed", None, None)
     assert (desk.tree / "args").read_text().endswith(" --extra\n")
+
+
+def test_a_thread_survives_only_once_it_is_saved_and_while_its_tool_can_open_it(desk):
+    desk.use("bubblewrap")
+    begin = """echo '{"type": "system", "subtype": "init", "session_id": "a-1"}'; mkdir -p ~/.claude/projects/x"""
+    for saved, survives in (('{"type":"route"}', False), ('{"type":"user"}', True)):
+        script(
+            desk, f"{begin}; echo '{saved}' > ~/.claude/projects/x/a-1.jsonl", preset="claude-code", gateways=["model"]
+        )
+        desk.turn()
+        assert desk.can_resume() == survives
+    script(desk, 'echo "$@" > args; exit 1')
+    desk.turn(resume=True)
+    assert "--resume a-1" in (desk.tree / "args").read_text() and not desk.can_resume()
 
 
 def test_aider_is_named_only_the_files_that_fit(desk):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.core.errors import ProgramError
-from pipeline.programs.launcher import read_output
+from pipeline.programs.launcher import open_output, read_output
 from pipeline.programs.sandbox.files import remove
 
 MARKER = ".focus-thread"
@@ -29,6 +29,7 @@ def put(home: Path, name: str, text: str) -> None:
             clear(folder, part)
             (folder / part).mkdir()
         folder /= part
+        folder.chmod(0o700)
     clear(home, name)
     with (home / name).open("x", encoding="utf-8", errors="replace") as file:
         file.write(text)
@@ -59,11 +60,14 @@ def increase(home: Path, name: str, total: float) -> float:
     return round(total - before, 9) if total >= before - 1e-9 else total
 
 
-def holds(home: Path, pattern: str) -> bool:
-    """Whether a plain file in `home` matches the pattern."""
-    found = [home]
-    with suppress(OSError):
+def holds(home: Path, pattern: str, text: str) -> bool:
+    """Whether a plain file in `home` matches the pattern, and has `text` near its start."""
+    found = [home.resolve()]
+    with suppress(OSError, ProgramError):
         for part in pattern.split("/"):
             found = [path for folder in found for path in folder.glob(part) if not path.is_symlink()]
-        return any(path.is_file() for path in found)
+        for file in filter(None, map(open_output, found)):
+            with file:
+                if text.encode() in file.read(4 << 20):
+                    return True
     return False

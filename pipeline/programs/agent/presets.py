@@ -47,6 +47,7 @@ class Preset:
     events_file: str | None = None  # in `$scratch`: JSON or JSON lines. Without one, events are on standard output
     resume: str | None = None  # the arguments that continue a thread. None: the tool cannot
     memory: str = ""  # a pattern for the file in the agent's home that holds the thread
+    memory_has: str = ""  # text that is in that file once the thread can be continued
     cumulative: bool = False  # it reports the cost and tokens of the whole thread, not of the turn
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, Any] = field(default_factory=dict)  # JSON or YAML, in `$scratch` or under `~/`
@@ -83,6 +84,7 @@ PRESETS = {
         read=events.claude_code,
         resume="--resume $thread --allow-account-switch",
         memory=".claude/projects/*/$thread.jsonl",
+        memory_has='"type":"user"',  # it creates the file at once, but writes messages a moment later
         cumulative=True,
         env={
             "ANTHROPIC_BASE_URL": "$url",
@@ -117,6 +119,7 @@ PRESETS = {
         read=events.gemini,
         resume="--resume $thread",
         memory=".gemini/tmp/*/chats/session-*",
+        memory_has="$thread",
         env={
             "GOOGLE_GEMINI_BASE_URL": "$url",
             "GEMINI_API_KEY": "$key",

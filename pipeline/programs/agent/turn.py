@@ -43,7 +43,8 @@ def can_resume(agent: AgentSettings, home: Path) -> bool:
     if not (thread and agent.preset):
         return bool(thread)
     preset = PRESETS[agent.preset]
-    return bool(preset.resume) and homes.holds(home, preset.memory.replace("$thread", thread))
+    pattern, text = (part.replace("$thread", thread) for part in (preset.memory, preset.memory_has))
+    return bool(preset.resume) and homes.holds(home, pattern, text)
 
 
 def litter(agent: AgentSettings) -> tuple[str, ...]:
@@ -64,6 +65,7 @@ def run_agent(
     preset = PRESETS[agent.preset] if agent.preset else None
     thread = homes.recall(home) if resume and can_resume(agent, home) else None
     home.mkdir(parents=True, exist_ok=True)
+    home.chmod(0o700)  # an earlier turn may have closed it
     if preset:
         brief += "\n" + (HOW_TO_WRITE if preset.has_shell else HOW_TO_SAY)
     tally = Tally() if preset else Tally(trouble="")
