@@ -168,8 +168,8 @@ class Buyer:
         limit = None if cap is None else cap - ctx.journal.spend.reckoned()
         order = Order(sha, evidence.base_sha, evidence.roster.scorer, cases, limit)
         try:
-            # A second try stays here, so that a worker's own fault is never blamed on a candidate.
-            if ctx.share and self._unscored.isdisjoint((sha, case) for case in cases):
+            # Second tries and the parent's checks stay here, so that a worker's own fault is never a candidate's.
+            if ctx.share and purpose != "check" and self._unscored.isdisjoint((sha, case) for case in cases):
                 receipts = ctx.share(order, on_results)
             else:
                 receipts = launch_here(ctx.workshop, order, ctx.settings.evaluator.workers, on_results)
