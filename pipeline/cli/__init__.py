@@ -103,11 +103,15 @@ def init(
     scheduler: Annotated[
         Literal["actions", "kubernetes", "systemd"] | None, typer.Option(help="Also write this recipe.")
     ] = None,
+    forge: Annotated[
+        Literal["github", "gitea", "local"] | None, typer.Option(help="The forge's kind. Default: the remote's.")
+    ] = None,
+    pay: Annotated[bool, typer.Option("--pay", help="Run each case once, even if the evaluator may cost.")] = False,
 ) -> None:
     """Write focus.toml for this repository, and print a Focus drafted from the cases that fail."""
     from pipeline.cli.init import initialise
 
-    initialise(scheduler)
+    initialise(scheduler, forge, pay)
 
 
 @app.command()

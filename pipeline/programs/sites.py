@@ -15,6 +15,10 @@ from pipeline.git.workspace import Workspace
 from pipeline.programs.job import Job, Site
 from pipeline.programs.launcher import Launcher
 
+# Tools write these inside node_modules. They lead into the throwaway `.git`, so they last for one program.
+_NODE_CACHES = (".cache", ".vite", ".vite-temp")
+_CACHE = ".git/node-cache"
+
 
 class Sites:
     """Owns `folder`. Each call to `at` ends the use of the site before it."""
@@ -35,6 +39,8 @@ class Sites:
         links = self._install(base)
         workspace = self.workspace
         workspace.checkout(commit, reveal=reveal, links=links, head=head)
+        if links:
+            (workspace.tree / _CACHE).mkdir()
         folders = [workspace.tree / path / name for path in links if "/" not in path for name in ("bin", ".bin")]
         return Site(
             workspace.tree,
@@ -83,3 +89,6 @@ class Sites:
             if not link.readlink().is_absolute() and not target.is_relative_to(source):
                 link.unlink()
                 link.symlink_to(target)
+        for name in _NODE_CACHES if kept.name == "node_modules" and not kept.is_symlink() and kept.is_dir() else ():
+            scan.remove(kept / name)
+            (kept / name).symlink_to(self.workspace.tree / _CACHE)

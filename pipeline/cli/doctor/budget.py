@@ -1,0 +1,34 @@
+"""Can every program's cost be known, as `budget.usd` needs?"""
+
+from collections.abc import Sequence
+
+from pipeline.cli.doctor.rows import Finding
+from pipeline.core.result import Result
+from pipeline.core.settings import Program, Settings
+from pipeline.core.text import some
+
+_TOKENS_ONLY = ("codex", "gemini")
+
+
+def budget(settings: Settings, usd: float | None, results: Sequence[Result]) -> Finding:
+    def metered(program: Program) -> bool:
+        return (
+            bool(program.gateways)
+            and not program.network
+            and all(settings.gateways[n].prices for n in program.gateways)
+        )
+
+    unmetered = [agent for agent in settings.agents if not metered(agent)]
+    unknown = [f"agent {agent.name}" for agent in unmetered if agent.preset in _TOKENS_ONLY]
+    unsure = [f"agent {agent.name}" for agent in unmetered if not agent.preset]
+    if not metered(settings.evaluator) and all(result.cost is None for result in results):
+        (unknown if results else unsure).append("the evaluator")
+    fix = "Give its gateways `prices` and no `network`"
+    if usd is None:
+        able = f"To set one, the cost of {some(unknown)} must be known. {fix}." if unknown else "You can set one."
+        return "ok", f"The Focus has no `budget.usd`, so only attempts and rollouts are capped. {able}"
+    if unknown:
+        return "FAIL", f"`budget.usd` cannot be kept: the cost of {some(unknown)} is unknown. {fix}, or remove `usd`."
+    if unsure:
+        return "warn", f"`budget.usd` holds only if {some(unsure)} reports its `cost`. {fix}, to be sure."
+    return "ok", f"every program's cost is metered or reported, so ${usd:,.2f} can be kept"

@@ -1,0 +1,59 @@
+"""Can an agent read the cases that are held out?"""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from pipeline.cli.cases import Survey
+from pipeline.cli.doctor.programs import without_model
+from pipeline.cli.doctor.rows import Finding
+from pipeline.core.errors import ProgramError
+from pipeline.core.text import plural, some
+from pipeline.programs.job import Job, Site
+
+MAX_TRIED = 200  # ids, and hidden files
+_READ = 'for file; do if (: < "$file") 2>/dev/null; then echo "$file"; fi; done'
+
+
+def holdout(survey: Survey, cases: Sequence[str], site: Site) -> Finding:
+    if leaks := sorted(set(_in_workspace(survey, _spread(cases)))):
+        return "FAIL", (
+            f"The agent can read holdout cases or their ids in {some(leaks)}. "
+            "Keep them in files of their own, and list those under `hidden` in [policy]."
+        )
+    hidden = _spread(list(filter(survey.workshop.sites.workspace.hidden.match, survey.workshop.files(survey.tree))))
+    copies = [str(folder / path) for folder in (site.tree, survey.settings.file.parent) for path in hidden]
+    for agent in survey.settings.agents:
+        opened: list[str] = []
+        with survey.workshop.launcher.scratch() as scratch:
+            program = without_model(agent, "/bin/sh", "-c", _READ, "sh", *copies)
+            ended = survey.workshop.launcher.run(program, Job(site, scratch, on_line=opened.append))
+        if not ended.ok:
+            raise ProgramError(f"The trial {ended.ending}. Check the agent's `env`.", ended.log)
+        if opened:
+            return "FAIL", f"The agent {agent.name} can read {some(opened)}. Narrow its `read`."
+    if not hidden:
+        return (
+            "warn",
+            "No holdout id shows in the workspace, but no file is hidden. If one holds them, add it to `hidden`.",
+        )
+    return "ok", f"no id of {plural(len(cases), 'case')} shows in the workspace, and the hidden files cannot be read"
+
+
+def _spread(names: Sequence[str]) -> Sequence[str]:
+    return names[:: len(names) // MAX_TRIED + 1]
+
+
+def _in_workspace(survey: Survey, cases: Sequence[str]) -> Iterator[str]:
+    files, hidden = survey.workshop.files(survey.tree), survey.workshop.sites.workspace.hidden
+    homes = {case.partition("::")[0] for case in cases} & files.keys()
+    # A runner composes an id from parts, of which only the last is spelled out in a file. Short ones are everywhere.
+    ends = {re.split("::|/", case)[-1] for case in cases if case.partition("::")[0] not in homes}
+    words = {case for case in cases if len(case) > 2 and not case.isdecimal()} | {end for end in ends if len(end) > 7}
+    spelled = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, words)) or '(?!)'})(?![\w-])")
+    for path, entry in files.items():
+        if not hidden.match(path):
+            text = survey.repo.data(entry).decode(errors="replace")
+            mentioned = any(word in text for word in words) and "\0" not in text and spelled.search(text)
+            if path in homes or PurePosixPath(path).stem in words or mentioned:
+                yield path

@@ -1,0 +1,73 @@
+"""Checks that each program can start. An agent is never given a turn, a gateway or a network."""
+
+from pathlib import Path
+
+from pipeline.cli.cases import Survey
+from pipeline.cli.doctor.rows import Finding
+from pipeline.core.errors import ProgramError
+from pipeline.core.settings import AgentSettings, Program, Settings
+from pipeline.core.text import plural, some
+from pipeline.programs.agent import PRESETS
+from pipeline.programs.agent.command import expand
+from pipeline.programs.gateway.server import Gateways
+from pipeline.programs.job import Job, Site
+from pipeline.programs.sandbox.plan import Access, plan
+from pipeline.programs.sandbox.policy import under
+from pipeline.programs.sandbox.reach import real
+
+
+def gateway(settings: Settings, name: str) -> Finding:
+    Gateways(settings, (name,), None).close()
+    return "ok", f"{settings.gateways[name].key_env} is set; {settings.gateways[name].upstream} was not called"
+
+
+def setup(survey: Survey) -> Finding:
+    survey.workshop.site(survey.tree, survey.tree)
+    if made := survey.workshop.sites.links(survey.tree):
+        return "ok", f"installed {some(sorted(made))}"
+    return "warn", "It left nothing in the checkout, and all else is thrown away. Install into .venv or node_modules."
+
+
+def tests(survey: Survey, program: Program) -> Finding:
+    if program.gateways:
+        return "skip", "they have a gateway, so running them may cost"
+    run = survey.workshop.run(program, survey.tree, survey.tree)
+    if run.failing and not run.exit.timed_out:
+        return "ok", f"the base fails {plural(len(run.failing), 'test')}; only new failures will count"
+    if not run.exit.ok:
+        fix = "Make them pass, or have the command write JUnit to ${FOCUS_RESULTS}, so that only new failures count."
+        raise ProgramError(f"On the base, the tests {run.exit.ending}. {fix}", run.exit.log)
+    return "ok", "pass on the base"
+
+
+def probe(survey: Survey, program: Program) -> Finding:
+    ended = survey.workshop.run(program, survey.tree, survey.tree).exit
+    if not ended.ok:
+        raise ProgramError(f"The probe {ended.ending}, so runs would wait. Mend it, or its environment.", ended.log)
+    return "ok", "passes"
+
+
+def without_model(agent: AgentSettings, *command: str) -> AgentSettings:
+    return agent.model_copy(update={"command": command, "gateways": (), "network": False, "timeout_seconds": 120})
+
+
+def agent(survey: Survey, agent: AgentSettings, site: Site) -> Finding:
+    launcher, settings = survey.workshop.launcher, survey.settings
+    with launcher.scratch() as scratch, launcher.scratch() as private:
+        job = Job(site, scratch, home=private)
+        whole = expand(launcher, agent, job, private, None, ())
+        policy = plan(settings, whole, job, private, Access())
+        for word in (policy.argv[0], *agent.command[1:], *agent.args):
+            inside = site.tree / word
+            exists = "\n" not in word and len(word) < 255 and (settings.file.parent / word).is_file()
+            reachable = exists and inside.exists() and under(real(inside), [*policy.readable, *policy.writable])
+            if (exists and not reachable) or (word == policy.argv[0] and not Path(word).exists()):
+                name = word.removeprefix(f"{policy.tree}/")
+                return "FAIL", f"{name} is not in the sandbox. Commit it, or give its full path here and in `read`."
+        if not agent.preset:
+            return "ok", f"{agent.command[0]} is in the sandbox; it was not started, since that would be a turn"
+        ended = launcher.run(without_model(agent, *(agent.command or [PRESETS[agent.preset].program]), "--help"), job)
+    if not ended.ok:
+        fix = "Install it again, or add the folders that it needs to its `read`."
+        raise ProgramError(f"In the sandbox, its `--help` {ended.ending}. {fix}", ended.log)
+    return "ok", f"{agent.preset} starts in the sandbox"

@@ -1,0 +1,78 @@
+"""The text of focus.toml, and of a drafted Focus."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from pipeline.cli.init.project import Table
+from pipeline.core.result import Result
+from pipeline.core.text import plural
+
+MAX_TARGETS = 20
+_HEAD = "# Settings for focus-optimizer. They hold no secret, so commit them. `focus doctor` checks them.\n"
+_ABOUT = {
+    "forge": "Where the Focus issue and the Draft PR live.",
+    "policy": "What a patch may touch, as gitignore patterns. CI, credential and git files are always forbidden.",
+    "setup": "Runs once on each base. Later programs get what it leaves in the checkout, read-only.",
+    "evaluator": "Scores each commit, in the sandbox.",
+    "tests": "A patch must not break these.",
+    "agents": "Writes the patches. If it gives up, the next agent takes over.",
+    "gateways": "Adds the key to requests outside the sandbox. With `prices` it also meters them, for `budget.usd`.",
+}
+_NO_AGENT = """
+# No coding agent was found on PATH. Install one, then fill this in.
+# [[agents]]
+# name = "claude"
+# preset = "claude-code"   # or codex, gemini, aider, mini-swe-agent, opencode; or `command = ["my-agent"]`
+# gateways = ["model"]
+#
+# [gateways.model]
+# upstream = "https://api.anthropic.com"
+# key_env = "ANTHROPIC_API_KEY"
+# url_env = "ANTHROPIC_BASE_URL"
+"""
+
+
+def settings_text(tables: Table, agents: list[Table], gateways: dict[str, Table]) -> str:
+    parts = [(name, f"[{name}]", table) for name, table in tables.items() if table]
+    parts += [("agents", "[[agents]]", agent) for agent in agents]
+    parts += [("gateways", f"[gateways.{name}]", gateway) for name, gateway in gateways.items()]
+    about, text = dict(_ABOUT), _HEAD
+    for name, header, table in parts:
+        text += f"\n# {about.pop(name)}\n" if name in about else "\n"
+        text += f"{header}\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in table.items())
+    return text + _NO_AGENT * (not agents)
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    if isinstance(value, str) and "\n" in value and "'''" not in value:
+        return f"'''\n{value}'''"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def failing(results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if result.scores and min(result.scores.values()) < 1]
+
+
+def focus_text(failed: Sequence[Result]) -> tuple[str, str]:
+    """An issue's title and body. With no failure to go by, every case is a target."""
+    scores = [result.scores or {} for result in failed]
+    missed = [name for name, score in scores[0].items() if score < 1] if failed else ["pass"]
+    blocking = ["pass"] if "pass" in missed else missed
+    # A target with no score on a blocking criterion could never be measured.
+    targets = [
+        result.case
+        for result, its in zip(failed, scores, strict=True)
+        if its.keys() >= set(blocking) and min(its[name] for name in blocking) < 1
+    ][:MAX_TARGETS]
+    title = f"Make {plural(len(targets), 'failing case')} pass" if targets else "Make every case pass"
+    lines = ["focus: 1", "status: active", f"goal: {title}.  # the agent reads this, so say what should work"]
+    lines.append(f"blocking: {json.dumps(blocking, ensure_ascii=False)}")
+    if targets:
+        lines.append("targets:" + f"  # of {len(failed):,} that fail" * (len(targets) < len(failed)))
+        lines += [f"  - {json.dumps(case, ensure_ascii=not case.isprintable())}" for case in targets]
+    return title, "\n".join(["```yaml", *lines, "budget: {attempts: 5}", "```", ""])
