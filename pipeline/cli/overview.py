@@ -4,10 +4,10 @@ import json
 from typing import Any
 
 from pipeline.core.checkpoint import Baseline, RunError
-from pipeline.core.headline import headline, standing
+from pipeline.core.headline import ending, headline, why
 from pipeline.core.history import Attempt
 from pipeline.core.settings import load_settings
-from pipeline.core.text import one_line
+from pipeline.core.text import one_line, plural
 from pipeline.record.writer import is_live
 from pipeline.stages.connection import Connection
 from pipeline.stages.context import Context
@@ -31,18 +31,18 @@ def show_status(as_json: bool) -> None:
 
 def _facts(ctx: Context) -> dict[str, Any]:
     history, step, lease = ctx.history, ctx.next_step(), ctx.journal.ref.state.lease
-    why = (
+    latest_news = (
         "{}. {}".format(*headline(latest)) if (latest := history.wait or history.result) else "Nothing is measured yet."
     )
     if lease and is_live(lease, None):
-        why = "A run holds the lease" + (f", in the {lease.step.stage} stage." if lease.step else ".")
+        latest_news = "A run holds the lease" + (f", in the {lease.step.stage} stage." if lease.step else ".")
     baseline = history.baseline.of(Baseline) if history.baseline else None
     cap = ctx.focus.budget.rollout_cap(baseline.cases + baseline.held_out) if baseline else ctx.focus.budget.rollouts
     spend = ctx.journal.spend
     return {
         "state": step.state,
-        "why": step.says if step.do == "rest" else why,
-        "next": "Nothing: runs pay for nothing in this state." if step.do == "rest" else step.says,
+        "why": step.says if step.do == "rest" else latest_news,
+        "next": "Does nothing, and pays for nothing." if step.do == "rest" else step.says,
         "next_step": None if step.do == "rest" else step.do,
         "issue": ctx.issue.number,
         "url": ctx.issue.url,
@@ -61,20 +61,13 @@ def _facts(ctx: Context) -> dict[str, Any]:
 
 def _attempt(attempt: Attempt) -> dict[str, Any]:
     judged = attempt.judged
-    ending = (
-        "brought no candidate"
-        if attempt.outcome == "no_candidate"
-        else "was rejected"
-        if attempt.outcome
-        else "is unfinished"
-    )
     return {
         "attempt": attempt.number,
         "outcome": attempt.outcome,
         "promoted": bool(judged and judged.promoted),
         "gain": judged.verdict.gain if judged else None,
         "candidate_sha": attempt.candidate.candidate_sha if attempt.candidate else None,
-        "standing": standing(judged) if judged else ending,
+        "standing": ending(attempt),
         "reason": attempt.reason,
     }
 
@@ -84,15 +77,25 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     if "issue" not in facts:
         return lines
     budget, attempts = facts["budget"], facts["attempts"]
-    caps = [f"{budget['rollouts']:,} rollouts"] if budget["rollouts"] is not None else []
+    caps = [plural(budget["rollouts"], "rollout")] if budget["rollouts"] is not None else []
     caps += [f"${budget['usd']:,.2f}"] if budget["usd"] is not None else []
+    caps = [
+        f"{facts['attempts_used']} of {plural(budget['attempts'], 'attempt')} used",
+        *(f"at most {cap}" for cap in caps),
+    ]
     return [
         f"Focus:    {one_line(facts['goal'])}",
         f"Issue:    {facts['url']}",
         *lines,
         f"Next run: {facts['next']}",
-        f"Spent:    {facts['spend']['text']}" + (f" (the caps: {', '.join(caps)})" if caps else ""),
-        f"Attempts: {facts['attempts_used']} of {budget['attempts']} used",
-        f"Stall:    {facts['stall']} of {budget['stall']} in a row without gain",
-        *(f"  Attempt {a['attempt']} {a['standing']}. {a['reason']}" for a in attempts[-SHOWN:]),
+        f"Spent:    {facts['spend']['text']}",
+        f"Budget:   {'; '.join(caps)}",
+        *(
+            [f"Stall:    {facts['stall']} in a row with no gain; it stops at {budget['stall']}"]
+            if facts["stall"]
+            else []
+        ),
+        *([""] if attempts else []),
+        *([f"`focus report` has {plural(len(attempts) - SHOWN, 'earlier attempt')}."] if len(attempts) > SHOWN else []),
+        *(f"Attempt {a['attempt']} {a['standing']}. {why(a['reason'])}" for a in attempts[-SHOWN:]),
     ]

@@ -13,6 +13,7 @@ from pipeline.core.checkpoint import (
     RunError,
     Tests,
 )
+from pipeline.core.history import Attempt
 from pipeline.core.text import plural
 from pipeline.core.trouble import RULES
 
@@ -27,10 +28,27 @@ _CONTROLS = {
 }
 
 
-def standing(gate: Gate) -> str:
+def _standing(gate: Gate) -> str:
     if gate.verdict.met:
         return "meets the Focus"
     return "is the new best" if gate.promoted else "was rejected"
+
+
+def ending(attempt: Attempt) -> str:
+    """How an attempt ended, in words that stay true once others have followed it."""
+    if judged := attempt.judged:
+        return "was promoted" if judged.promoted and not judged.verdict.met else _standing(judged)
+    if not attempt.outcome:
+        return "is unfinished"
+    return "brought no candidate" if attempt.outcome == "no_candidate" else "was rejected"
+
+
+def why(reason: str) -> str:
+    """A verdict's reason, for use after a title that has already said whether it was promoted."""
+    for verdict in ("Promoted: the ", "Not promoted: the "):
+        if reason.startswith(verdict):
+            return f"The {reason.removeprefix(verdict)}"
+    return reason
 
 
 def headline(checkpoint: Checkpoint) -> tuple[str, str]:
@@ -47,12 +65,15 @@ def headline(checkpoint: Checkpoint) -> tuple[str, str]:
         case Tests():
             return _tests(attempt, it)
         case Challenger():
-            cases = f"{plural(it.fixed_count, 'case')} fixed, {it.broken_count:,} broken"
-            return f"{attempt} was measured", f"{it.before:.2f} to {it.after:.2f}: {cases}."
+            cases = plural(it.measured, "case")
+            return (
+                f"{attempt} was measured",
+                f"Its parent scores {it.before:.2f} and it scores {it.after:.2f}, over {cases}.",
+            )
         case Gate() if not checkpoint.attempt:
             return "The base already meets the Focus", "No patch is needed. Consider `status: ready_to_close`."
         case Gate():
-            return f"{attempt} {standing(it)}", it.verdict.reason
+            return f"{attempt} {_standing(it)}", why(it.verdict.reason)
         case Draft():
             what = "the best so far, which meets the Focus only in part" if it.partial else "which meets the Focus"
             return f"Draft PR {'updated' if it.updated else 'opened'}", f"It holds {attempt.lower()}, {what}."
@@ -68,7 +89,9 @@ def headline(checkpoint: Checkpoint) -> tuple[str, str]:
 def _candidate(attempt: str, it: Candidate, outcome: str | None) -> tuple[str, str]:
     if outcome:
         return f"{attempt} {'brought no candidate' if outcome == 'no_candidate' else 'was rejected'}", it.reason
-    source = f"{it.turn.agent} changed" if it.turn else "Earlier work, carried forward to this base, changes"
+    source = (
+        f"The agent `{it.turn.agent}` changed" if it.turn else "Earlier work, carried forward to this base, changes"
+    )
     return f"{attempt} has a candidate", f"{source} {plural(it.path_count, 'file')}."
 
 

@@ -9,6 +9,8 @@ _ACTIVE = re.compile(
     r"[#!](?=\d)|@(?=\w)|<(?=!--)|\bGH-(?=\d)|/(?:issues|pulls?)/(?=\d)|\[(?=\w+[ -](?:ci|skip|actions)\])", re.I
 )
 
+_OPENS_BLOCK = re.compile(r"^(\d*)([#+=.)-])(?=[ #=-]|$)")  # a heading, a list or a rule
+
 
 def defuse(text: str) -> str:
     """Break what a forge acts on with an invisible joiner. This holds in commit messages too, where nothing quotes."""
@@ -48,7 +50,7 @@ def prose(text: str, limit: int = 1000) -> str:
         piece if at % 2 else re.sub(r"[\\`*_\[\]<>&~$]|:(?=//)|(?<=www)\.", r"\\\g<0>", piece)
         for at, piece in enumerate(pieces)
     )
-    return defuse("".join(escaped))
+    return defuse(_OPENS_BLOCK.sub(r"\1\\\2", "".join(escaped)))
 
 
 def listed(names: Sequence[str], total: int) -> str:
@@ -69,6 +71,15 @@ def _cell(text: str) -> str:
 
 def folded(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def link(text: str, url: str) -> str:
+    """For our own text, and an address that the forge gave."""
+    return f"[{text}]({url.replace(' ', '%20')})"
+
+
+def commit(sha: str, url: str | None) -> str:
+    return link(f"`{sha[:12]}`", url) if url else f"`{sha[:12]}`"
 
 
 def score(value: float | None) -> str:

@@ -1,19 +1,19 @@
 """The Draft PR's text, written so that a reviewer can judge it in a minute."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import fmean
 
 from pipeline.core import markdown as md
-from pipeline.core.checkpoint import Holdout
+from pipeline.core.checkpoint import Holdout, Tests
 from pipeline.core.contract import Focus
-from pipeline.core.evidence import CaseFacts, Evidence, Facts
+from pipeline.core.evidence import CaseFacts, Evidence, Facts, Roster
 from pipeline.core.gate.protocol import Verdict
+from pipeline.core.headline import why
 from pipeline.core.history import Attempt
 from pipeline.core.text import one_line, plural
+from pipeline.record.comments import MAX_BYTES
 from pipeline.record.layout import ref_name
 from pipeline.stages.context import Context
-
-MAX_BYTES = 60_000
 
 
 def pr_title(focus: Focus, partial: bool) -> str:
@@ -40,64 +40,67 @@ def _parts(ctx: Context, attempt: Attempt, evidence: Evidence, holdout: Holdout 
     )
     yield f"**{lead}** Refs #{ctx.issue.number}"
     yield f"> {md.prose(roster.focus.goal, 600)}"
-    yield from _follow_ups(verdict, after, roster.focus, rows)
+    yield from _regressions(verdict, rows)
+    yield from _gaps(roster, after, rows)
     yield "### Before and after"
-    yield _criteria(roster.focus, roster.targets, both, before, after, rows)
-    against = "the base" if attempt.made.parent_sha == evidence.base_sha else "the best attempt before it"
-    yield f"Attempt {attempt.number}, against {against}: {md.prose(verdict.reason)}"
-    if holdout:
-        scores = f"{md.score(holdout.before)} before, {md.score(holdout.after)} after"
-        yield f"**Holdout**, unseen by the agent: {scores} ({holdout.measured:,} of {plural(holdout.cases, 'case')} measured)."
-    yield from _cases(roster.focus, both, before, after, rows)
-    yield from _story(ctx, attempt, rows)
-    shas = f"base `{evidence.base_sha[:12]}`, candidate `{attempt.sha[:12]}`"
-    if url := ctx.forge.commit_url(attempt.sha):
-        shas = f"base `{evidence.base_sha[:12]}`, [candidate `{attempt.sha[:12]}`]({url})"
-    yield f"**Spent:** {ctx.journal.spend}."
+    yield _criteria(roster, both, before, after, rows)
+    checks = [*_holdout(holdout), _tests(attempt), _noise(roster, both, after), f"**Spent:** {ctx.journal.spend}."]
+    yield "\n".join(f"- {check}" for check in checks)
+    yield from _cases(both, before, after, rows)
+    yield _story(ctx, attempt, rows)
+    base, candidate = (md.commit(sha, ctx.forge.commit_url(sha)) for sha in (evidence.base_sha, attempt.sha))
     yield (
-        f"**Evidence:** [the checkpoints]({ctx.issue.url.replace(' ', '%20')}), {shas}, and every rollout in "
+        f"Evidence: {md.link('the checkpoints', ctx.issue.url)}, base {base}, candidate {candidate}, and every rollout in "
         f"`{ref_name(ctx.issue.number)}`. `focus replay --issue {ctx.issue.number}` gives each verdict again."
     )
 
 
-def _follow_ups(verdict: Verdict, after: Facts, focus: Focus, rows: int) -> Iterator[str]:
-    gaps = [case for case, fact in after.items() if _lowest(fact) < focus.gate.pass_score - 1e-9]
-    if verdict.regressions:
-        yield f"### Follow-ups: {plural(verdict.regression_count, 'confirmed regression')}"
-        yield md.table(
-            ["Case", "Criterion", "Before", "After"],
-            [
-                [
-                    md.inert(r.case),
-                    md.inert(r.criterion) + " (blocking)" * r.blocking,
-                    md.score(r.before),
-                    md.score(r.after),
-                ]
-                for r in verdict.regressions[:rows]
-            ],
-        )
-    else:
+def _more(count: int) -> str:
+    return f"\n\n{count:,} more are not listed here." if count > 0 else ""
+
+
+def _regressions(verdict: Verdict, rows: int) -> Iterator[str]:
+    if not verdict.regressions:
         yield "No regression was confirmed."
-    if gaps:
-        yield f"Still short on some criterion, or unmeasured: {md.listed(gaps[: min(rows, 10)], len(gaps))}."
+        return
+    lines = [
+        [md.inert(r.case), md.inert(r.criterion) + " (blocking)" * r.blocking, md.score(r.before), md.score(r.after)]
+        for r in verdict.regressions[:rows]
+    ]
+    yield f"### Follow-ups: {plural(verdict.regression_count, 'confirmed regression')}"
+    yield md.table(["Case", "Criterion", "Before", "After"], lines) + _more(verdict.regression_count - len(lines))
 
 
-def _lowest(fact: CaseFacts) -> float:
-    return min(fact.means({name for scores in fact.samples for name in scores}), default=0.0)
-
-
-def _criteria(focus: Focus, targets: Sequence[str], both: list[str], before: Facts, after: Facts, rows: int) -> str:
-    names = dict.fromkeys(
-        [*focus.blocking, *sorted({name for fact in after.values() for s in fact.samples for name in s})]
-    )
-    aimed = set(targets)
+def _gaps(roster: Roster, facts: Facts, rows: int) -> Iterator[str]:
+    aimed = set(roster.targets)
+    short = [case for case, fact in facts.items() if _falls_short(fact, roster.focus)]
     groups = {
-        "targets": [case for case in both if case in aimed],
-        "other cases": [case for case in both if case not in aimed],
+        "Targets still short": [case for case in short if case in aimed],
+        "Other cases still short": [case for case in short if case not in aimed],
+        "Unmeasured": [case for case, fact in facts.items() if not fact.samples],
     }
+    for label, cases in groups.items():
+        if cases:
+            yield f"{label}: {md.listed(cases[: min(rows, 5)], len(cases))}."
+
+
+def _falls_short(fact: CaseFacts, focus: Focus) -> bool:
+    """On some criterion, in half of its rollouts or more: one flake among many passes is no gap."""
+    misses = sum(min(scores.values()) < focus.gate.pass_score - 1e-9 for scores in fact.samples)
+    return 0 < len(fact.samples) <= 2 * misses
+
+
+def _criteria(roster: Roster, both: list[str], before: Facts, after: Facts, rows: int) -> str:
+    blocking, aimed = roster.focus.blocking, set(roster.targets)
+    seen = {name for fact in after.values() for scores in fact.samples for name in scores}
+    names = list(dict.fromkeys([*blocking, *sorted(seen)]))
+    groups = [
+        ([case for case in both if case in aimed], len(aimed), "target"),
+        ([case for case in both if case not in aimed], len(roster.open_cases) - len(aimed), "other case"),
+    ]
     lines = []
-    for name in list(names)[:rows]:
-        for label, cases in groups.items():
+    for name in names[:rows]:
+        for cases, total, noun in groups:
             pairs = [
                 (was, now)
                 for c in cases
@@ -105,12 +108,37 @@ def _criteria(focus: Focus, targets: Sequence[str], both: list[str], before: Fac
             ]
             if pairs:
                 was, now = (fmean(side) for side in zip(*pairs, strict=True))
-                criterion = md.inert(name) + " (blocking)" * (name in focus.blocking)
-                lines.append([criterion, f"{len(pairs):,} {label}", md.score(was), md.score(now), f"{now - was:+.2f}"])
-    return md.table(["Criterion", "Over", "Before", "After", "Change"], lines)
+                criterion = md.inert(name) + " (blocking)" * (name in blocking)
+                over = f"{len(pairs):,} of " * (len(pairs) < total) + plural(total, noun)
+                lines.append([criterion, over, md.score(was), md.score(now), f"{now - was:+z.2f}"])
+    return md.table(["Criterion", "Over", "Before", "After", "Change"], lines) + _more(len(names) - rows)
 
 
-def _cases(focus: Focus, both: list[str], before: Facts, after: Facts, rows: int) -> Iterator[str]:
+def _holdout(holdout: Holdout | None) -> Iterator[str]:
+    if not holdout:
+        return
+    cases = f"{plural(holdout.cases, 'case')} that the agent never saw"
+    if holdout.before is None or holdout.after is None:
+        yield f"**Holdout:** unmeasured, on {cases}."
+    else:
+        scores = f"{holdout.before:.2f} before, {holdout.after:.2f} after ({holdout.after - holdout.before:+z.2f})"
+        yield f"**Holdout:** {scores}, on {f'{holdout.measured:,} of ' * (holdout.measured < holdout.cases)}{cases}."
+
+
+def _tests(attempt: Attempt) -> str:
+    if attempt.tests and (tests := attempt.tests.of(Tests)).status == "passed":
+        return f"**Tests:** no new failure{', apart from one that did not repeat' * tests.flaky}."
+    return "**Tests:** none ran, since no `[tests]` command is set."
+
+
+def _noise(roster: Roster, both: list[str], after: Facts) -> str:
+    if roster.deterministic:
+        return "**Noise:** none, since the evaluator counts as deterministic."
+    rollouts = plural(sum(len(after[case].samples) for case in both), "rollout")
+    return f"**Noise:** the cases can vary from run to run. After is a mean over {rollouts} of this patch."
+
+
+def _cases(both: list[str], before: Facts, after: Facts, rows: int) -> Iterator[str]:
     moved = []
     for case in both:
         for name in sorted({name for scores in after[case].samples for name in scores}):
@@ -128,12 +156,13 @@ def _cases(focus: Focus, both: list[str], before: Facts, after: Facts, rows: int
         for _, _, case, name, was, now in sorted(moved)[:rows]
     ]
     if lines:
-        more = f"\n\n{len(moved) - rows:,} more are in `focus report`." if len(moved) > rows else ""
         table = md.table(["Case", "Criterion", "Before", "After", "Rollouts"], lines)
-        yield md.folded(f"Case by case: {plural(len(moved), 'score')} changed, drops first", table + more)
+        yield md.folded(
+            f"Case by case: {plural(len(moved), 'score')} changed, drops first", table + _more(len(moved) - rows)
+        )
 
 
-def _story(ctx: Context, final: Attempt, rows: int) -> Iterator[str]:
+def _story(ctx: Context, final: Attempt, rows: int) -> str:
     """The attempts that this patch is made of, with what their agents said."""
     by_sha = {a.sha: a for a in ctx.history.attempts.values() if a.candidate and a.candidate.candidate_sha}
     lineage: list[Attempt] = []
@@ -141,9 +170,15 @@ def _story(ctx: Context, final: Attempt, rows: int) -> Iterator[str]:
     while attempt and len(lineage) < min(rows, 10):
         lineage.insert(0, attempt)
         attempt = by_sha.get(attempt.made.carried_from or attempt.made.parent_sha)
-    steps = [
-        f"Attempt {a.number}: {md.listed(a.made.paths[:5], a.made.path_count)}"
-        + (f"\n\n{md.quoted(a.made.summary, 600)}" if a.made.summary else "")
-        for a in lineage
-    ]
-    yield md.folded("How the patch came about", "\n\n".join(steps))
+    return md.folded("How the patch came about", "\n\n".join(map(_step, lineage)))
+
+
+def _step(attempt: Attempt) -> str:
+    made = attempt.made
+    did = (
+        "carried earlier work to a new base"
+        if made.carried_from
+        else f"changed {md.listed(made.paths[:5], made.path_count)}"
+    )
+    text = f"**Attempt {attempt.number}** {did}. {md.prose(why(attempt.reason), 400)}"
+    return f"{text}\n\n{md.quoted(made.summary, 600)}" if made.summary else text

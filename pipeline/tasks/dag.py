@@ -13,12 +13,14 @@ from pipeline.core.checkpoint import Checkpoint, Scope, Stage
 from pipeline.core.decide import Step
 from pipeline.core.errors import FocusError
 from pipeline.core.headline import headline
+from pipeline.core.shape import digest
 from pipeline.stages.context import Context
 from pipeline.stages.log import plain_lines
 from pipeline.tasks import wiring
 from pipeline.tasks.run import Run
 from pipeline.tasks.target import CheckpointTarget
 
+HIDDEN = luigi.parameter.ParameterVisibility.HIDDEN  # digests would crowd everything else out of luigid's page
 RUNS: dict[str, Run] = {}  # Luigi rebuilds tasks from their parameters, so they find their run by name
 
 
@@ -39,7 +41,7 @@ class _InRun(luigi.Task):
         if self._unheard:
             return
         try:
-            reporter.set_status_message(html.escape(plain_lines.secrets.scrub(status)))
+            reporter.set_status_message(html.escape(plain_lines.secrets.scrub(status), quote=False))
             if percent is not None:
                 reporter.set_progress_percentage(percent)
             if url:
@@ -54,14 +56,18 @@ class _InRun(luigi.Task):
 class _Stage(_InRun):
     issue = luigi.IntParameter()
     attempt = luigi.IntParameter()
-    base_sha = luigi.Parameter()
-    focus_digest = luigi.Parameter()
-    evaluation_digest = luigi.Parameter()
-    after = luigi.Parameter(description="the baseline before the one that this task rests on")
+    base_sha = luigi.Parameter(visibility=HIDDEN)
+    focus_digest = luigi.Parameter(visibility=HIDDEN)
+    evaluation_digest = luigi.Parameter(visibility=HIDDEN)
+    after = luigi.Parameter(visibility=HIDDEN, description="the baseline before the one that this task rests on")
 
     stage: ClassVar[Stage]
     steps: ClassVar[tuple[str, ...]] = ()  # which of `decide`'s steps this task takes
     previous: ClassVar["type[_Stage] | None"] = None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)  # type: ignore[no-untyped-call]
+        self.task_id += f"_{digest(self.to_str_params())[:10]}"  # Luigi's own id leaves hidden parameters out
 
     @property
     def ctx(self) -> Context:
@@ -96,7 +102,7 @@ class _Stage(_InRun):
 
                 self.ctx.share = Sharing(self.ctx, wiring.luigid_url())
             while (step := session.next_step()).do in self.steps and step.attempt == self.attempt:
-                self._show(step.says)
+                self.tell(step.says, 0, self.ctx.issue.url)
                 session.advance()
         self._conclude(self.output().find())
 

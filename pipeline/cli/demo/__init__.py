@@ -2,16 +2,19 @@
 
 import json
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
 
+from pipeline.cli.report import page
 from pipeline.core.errors import FocusError
 from pipeline.core.headline import headline
 from pipeline.core.settings import load_settings
 from pipeline.forge.local import LocalForge
 from pipeline.git import scan
 from pipeline.git.repo import Repo
+from pipeline.stages.connection import Connection
 from pipeline.stages.context import Context
 from pipeline.tasks.dag import execute
 from pipeline.tasks.run import Run
@@ -43,7 +46,10 @@ def run_demo(folder: Path) -> None:
     if not execute(run) or not run.opened or not run.opened.history.drafts:
         raise FocusError("The demo did not reach a Draft PR. The lines above say why.")
     _show(run.opened)
-    print(f"Look around with `cd {folder}`, then `focus status` or `focus replay`.")
+    report = folder / "focus-report.html"
+    report.write_text(page(Connection(run.opened.settings).archive(run.opened.issue.number)), encoding="utf-8")
+    print(f"Look around with `cd {shlex.quote(str(folder))}`, then `focus status` or `focus replay`.")
+    print(f"Open the report in a browser: {report}")
 
 
 def _set_up(folder: Path) -> Path:
@@ -70,17 +76,22 @@ def _show(ctx: Context) -> None:
     from rich.console import Console
     from rich.markdown import Markdown
     from rich.syntax import Syntax
+    from rich.table import Column, Table
 
     console = Console(highlight=False, markup=False)
     attempt = next(iter(ctx.history.drafts.values()))
     pr = ctx.forge.pull_requests([ctx.pr_branch(1)])[0]
     console.rule("The issue's timeline")
+    timeline = Table.grid(Column(style="dim", no_wrap=True), Column(), padding=(0, 2))
     for checkpoint in ctx.history.checkpoints.values():
-        console.print(f"{checkpoint.stage:<15}" + "{}. {}".format(*headline(checkpoint)), soft_wrap=True)
+        timeline.add_row(checkpoint.stage, "{}. {}".format(*headline(checkpoint)))
+    console.print(timeline)
     console.rule("The Draft PR")
     unfolded = re.sub(
         r"<details><summary>(.*)</summary>|</details>", lambda found: f"**{found[1]}**" * bool(found[1]), pr.body
     )
-    console.print(Markdown(f"## {pr.title}\n\n{unfolded}"))
+    console.print(Markdown(re.sub(r"\[([^]]+)\]\(file:[^)]+\)", r"\1", unfolded)))
     console.rule("Its diff")
-    console.print(Syntax(ctx.repo.patch(attempt.baseline.base_sha, pr.head_sha), "diff", background_color="default"))
+    console.print(
+        Syntax(ctx.repo.patch(attempt.baseline.base_sha, pr.head_sha), "diff", theme="ansi_dark", word_wrap=True)
+    )

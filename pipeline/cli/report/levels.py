@@ -1,0 +1,53 @@
+"""Where a commit stands on the whole case set. Means over different cases are never put side by side."""
+
+from collections.abc import Sequence
+from math import hypot, sqrt
+from statistics import fmean, pvariance
+from typing import NamedTuple
+
+from pipeline.core.evidence import CaseFacts, Facts, Roster, mean_score
+from pipeline.core.gate.protocol import Verdict
+
+Z95 = 1.96
+
+
+class Level(NamedTuple):
+    score: float
+    margin: float  # half the width of its 95% interval
+    estimated: bool = False
+
+
+def measured(facts: Facts, roster: Roster, cases: Sequence[str]) -> Level | None:
+    """The mean over `cases`, if each of them has a score."""
+    values = [_values(facts[case], roster) if case in facts else [] for case in cases]
+    if not values or not all(values):
+        return None
+    return Level(mean_score(facts, roster.focus, cases) or 0.0, 0.0 if roster.deterministic else _margin(values))
+
+
+def scored(facts: Facts, roster: Roster) -> list[str]:
+    return [case for case, fact in facts.items() if fact.score(roster.focus) is not None]
+
+
+def estimated(parent: Level, verdict: Verdict) -> Level:
+    """For a candidate that ran only some cases: its parent's score, moved by the gain that the gate found."""
+    return Level(min(1.0, max(0.0, parent.score + verdict.gain)), hypot(parent.margin, verdict.margin), True)
+
+
+def _values(fact: CaseFacts, roster: Roster) -> list[float]:
+    rollouts = ([scores[name] for name in roster.focus.blocking if name in scores] for scores in fact.samples)
+    return [sum(scores) / len(scores) for scores in rollouts if scores]
+
+
+def _margin(values: list[list[float]]) -> float:
+    """The noise of a mean over these same cases.
+
+    One rollout says nothing of its case's spread, so each case borrows one degree of freedom from the spread of all
+    rollouts. That errs on the wide side, and the added 0 and 1 keep a run of luck from looking exact.
+    """
+    overall = pvariance([0.0, 1.0, *(value for case in values for value in case)])
+    variance = 0.0
+    for case in values:
+        centre = fmean(case)
+        variance += (overall + sum((value - centre) ** 2 for value in case)) / len(case) ** 2
+    return Z95 * sqrt(variance) / len(values)

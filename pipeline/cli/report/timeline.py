@@ -1,0 +1,185 @@
+"""The record in the order in which it happened: baselines and attempts, with what came between them."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from pipeline.cli.report import levels
+from pipeline.core.checkpoint import Checkpoint, RunError, carried_by
+from pipeline.core.errors import RecordError
+from pipeline.core.evidence import Evidence, Facts, Roster
+from pipeline.core.headline import ending
+from pipeline.core.history import Attempt, fold
+from pipeline.core.lease import RecordState
+from pipeline.core.spend import Spend
+from pipeline.core.text import clean, clip
+from pipeline.record import layout
+from pipeline.record.archive import Archive
+
+MAX_DIFFS = 3_000_000  # characters on one page; the newest are kept
+MAX_LOG = 3000
+
+
+@dataclass
+class Column:
+    """A baseline or an attempt."""
+
+    index: int
+    baseline: Checkpoint
+    attempt: Attempt | None
+    last: Checkpoint
+    change: str = ""  # what sets a baseline apart from the one before
+    parent: "Column | None" = None
+    carried: "Column | None" = None
+    level: levels.Level | None = None
+    ran: int = 0  # cases with a score
+    spend: Spend = field(default_factory=Spend)
+
+    @property
+    def label(self) -> str:
+        return str(self.attempt.number) if self.attempt else "base"
+
+    @property
+    def name(self) -> str:
+        return f"attempt {self.attempt.number}" if self.attempt else "the base"
+
+    @property
+    def kind(self) -> str:
+        if not self.attempt:
+            return "base"
+        if (judged := self.attempt.judged) and judged.offer_sha:
+            return "met" if judged.verdict.met else "promoted"
+        return "rejected" if self.attempt.outcome else "open"
+
+    @property
+    def standing(self) -> str:
+        return f"Attempt {self.attempt.number} {ending(self.attempt)}" if self.attempt else "Baseline"
+
+
+class Timeline:
+    def __init__(self, archive: Archive, on_cases: Callable[[Column, Roster, Facts], None]) -> None:
+        """`on_cases` is shown each column's cases in turn, so that only one round's rollouts are ever in memory."""
+        self._archive = archive
+        try:
+            self.history = fold(map(Checkpoint.parse, archive.log()))
+            self.spend = RecordState.model_validate_json(archive.read(layout.STATE) or "{}").spend
+        except (RecordError, ValueError):
+            raise RecordError(f"The record of issue {archive.issue} is damaged. Run `focus replay`.") from None
+        self.columns: list[Column] = []
+        self.events: list[Column | Checkpoint] = []
+        self.roster: Roster | None = None  # the latest
+        self._links = {line: c.url for c in reversed(archive.comments) for line in carried_by(c.body)}
+        self._arrange()
+        self._measure(on_cases)
+        self.diffs = self._diffs()
+
+    def _arrange(self) -> None:
+        by_number: dict[int, Column] = {}
+        before: Checkpoint | None = None
+        spent = Spend()
+        for checkpoint in self.history.checkpoints.values():
+            attempt = self.history.attempts.get(checkpoint.attempt)
+            if checkpoint.stage in ("case_refresh", "notification"):
+                continue
+            if checkpoint.stage == "baseline":
+                column = self._open(checkpoint, None, checkpoint)
+                column.change, before = _change(before, checkpoint), checkpoint
+            elif attempt and checkpoint.stage != "control":
+                column = by_number.get(attempt.number) or self._open(attempt.baseline, attempt, checkpoint)
+                by_number[attempt.number] = column
+            else:
+                self.events.append(checkpoint)
+                continue
+            if checkpoint.stage == "draft_pr":
+                self.events.append(checkpoint)
+            else:
+                column.last = checkpoint
+            column.spend += _since(spent, checkpoint.artifact.spend)
+            spent = checkpoint.artifact.spend
+
+    def _open(self, baseline: Checkpoint, attempt: Attempt | None, first: Checkpoint) -> Column:
+        column = Column(len(self.columns), baseline, attempt, first)
+        self.columns.append(column)
+        self.events.append(column)
+        return column
+
+    def _measure(self, on_cases: Callable[[Column, Roster, Facts], None]) -> None:
+        rounds: dict[str, list[Column]] = defaultdict(list)
+        for column in self.columns:
+            rounds[column.baseline.id].append(column)
+        by_sha: dict[str, Column] = {}
+        for base, *attempts in rounds.values():
+            evidence = layout.read_evidence(self._archive.read, base.baseline)
+            self.roster = roster = evidence.roster
+            cases = levels.scored(evidence.facts(evidence.base_sha), roster)
+            for column in (base, *attempts):
+                sha = _place(column, evidence, by_sha)
+                facts = evidence.facts(sha) if sha else {}
+                column.ran = len(levels.scored(facts, roster))
+                column.level = levels.measured(facts, roster, cases)
+                judged = column.attempt.judged if column.attempt else None
+                if not column.level and judged and column.parent and column.parent.level:
+                    column.level = levels.estimated(column.parent.level, judged.verdict)
+                on_cases(column, roster, facts)
+
+    def _diffs(self) -> dict[str, str]:
+        diffs, room = {}, MAX_DIFFS
+        for checkpoint in reversed(self.history.checkpoints.values()):
+            if room > 0 and (text := self._archive.diff(checkpoint)):
+                diffs[checkpoint.id] = clean(text)
+                room -= len(text)
+        return diffs
+
+    @property
+    def news(self) -> Checkpoint | None:
+        """The last thing that happened."""
+        last = reversed(self.history.checkpoints.values())
+        return next((each for each in last if each.stage not in ("case_refresh", "notification")), None)
+
+    @property
+    def best(self) -> Column | None:
+        """The best attempt that can be compared with the latest baseline."""
+        return next((c for c in self.columns if c.attempt and c.attempt is self.history.best), None)
+
+    @property
+    def base(self) -> Column | None:
+        return next((column for column in reversed(self.columns) if not column.attempt), None)
+
+    def link(self, checkpoint: Checkpoint) -> str:
+        return self.web(self._links.get(checkpoint.text(), ""))
+
+    def web(self, url: str) -> str:
+        """An export may come from anyone, and a local forge's paths mean nothing on another machine."""
+        return url if url.startswith(("https://", "http://")) else ""
+
+    def log(self, error: Checkpoint) -> str:
+        stored = error.of(RunError).log
+        text = layout.read_object(self._archive.read, stored).decode() if stored and stored.published else ""
+        return clip(clean(text).strip("\n"), MAX_LOG)
+
+
+def _place(column: Column, evidence: Evidence, by_sha: dict[str, Column]) -> str | None:
+    """Link `column` to those that it came from, and give its commit, if it has one."""
+    attempt, sha = column.attempt, evidence.base_sha
+    if attempt:
+        by_sha |= {saved: column for error in attempt.errors if (saved := error.of(RunError).saved_sha)}
+        if not attempt.candidate:
+            return None
+        column.parent, column.carried = by_sha.get(attempt.made.parent_sha), by_sha.get(attempt.made.carried_from or "")
+        if not attempt.made.tree:
+            return None
+        sha = attempt.sha
+    by_sha[sha] = column
+    return sha
+
+
+def _change(before: Checkpoint | None, now: Checkpoint) -> str:
+    if not before:
+        return ""
+    names = {"base_sha": "new base", "focus_digest": "new contract", "evaluation_digest": "new evaluation"}
+    return ", ".join(name for key, name in names.items() if getattr(before, key) != getattr(now, key))
+
+
+def _since(before: Spend, now: Spend) -> Spend:
+    totals = ("turns", "rollouts", "usd", "unpriced_turns", "unpriced_rollouts")
+    return Spend(**{name: max(0, getattr(now, name) - getattr(before, name)) for name in totals})
