@@ -77,7 +77,10 @@ class Survey:
 
     @cached_property
     def _listed(self) -> tuple[Listing, tuple[str, ...]]:
-        return self.workshop.list_cases(self.tree)
+        try:
+            return self.workshop.list_cases(self.tree)
+        except ProgramError as error:
+            raise _explained(error) from None
 
     @property
     def cases(self) -> list[str]:
@@ -105,8 +108,18 @@ class Survey:
         results, said = self.measure(cases)
         if not criteria(results):
             errors = "\n".join(result.feedback for result in results[:3])
-            raise ProgramError("The evaluator scored no case on the base. Make it work there.", f"{said}\n{errors}")
+            raise _explained(ProgramError("The evaluator scored no case on the base. Mend it.", f"{said}\n{errors}"))
         return results
+
+
+def _explained(error: ProgramError) -> ProgramError:
+    if "No module named" not in error.log:
+        return error
+    fix = (
+        "An import failed. If that is a dependency, have [setup] install it. If it is your own code, an install from "
+        'your checkout is out of reach: have [setup] run `pip install -e .`, or set `env = { PYTHONPATH = "src" }`.'
+    )
+    return ProgramError(f"{error} {fix}", error.log)
 
 
 @contextmanager

@@ -37,6 +37,8 @@ def _examine(rows: Rows, settings: Settings) -> None:
     sandbox = Launcher(settings, plain_lines.secrets).check()
     for name, holds, detail in sandbox:
         rows.add(name, "ok" if holds else "FAIL", detail)
+    if ("sandbox", True, "landlock") in sandbox:
+        rows.add("state_dir", *programs.neighbours(settings))
     for name in settings.gateways:
         with rows.trying(f"gateway {name}"):
             rows.add(f"gateway {name}", *programs.gateway(settings, name))
@@ -92,7 +94,9 @@ def _programs(rows: Rows, survey: Survey, focus: Focus | None) -> Sequence[Resul
         rows.add("other programs", "skip", "they need what [setup] installs")
         return ()
     for name, program, check in (("probe", settings.probe, programs.probe), ("tests", settings.tests, programs.tests)):
-        if program:
+        if program and (program.gateways or (program.network and program.pass_env)):
+            rows.add(name, "skip", "not run: it has a key and a way out, so it may cost")
+        elif program:
             with rows.trying(name):
                 rows.add(name, *check(survey, program))
     for agent in settings.agents:

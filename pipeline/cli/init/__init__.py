@@ -9,17 +9,19 @@ import pygit2
 from pipeline.cli.cases import Base, open_checkout, surveying
 from pipeline.cli.init import programs
 from pipeline.cli.init.project import Project
-from pipeline.cli.init.remote import Kind, forge_table
+from pipeline.cli.init.remote import LOCAL, Kind, forge_table
 from pipeline.cli.init.schedulers import Scheduler, write_recipe
 from pipeline.cli.init.text import failing, focus_text, settings_text
-from pipeline.core.errors import FocusError, ProgramError
+from pipeline.core.errors import FocusError, ProgramError, SandboxError
 from pipeline.core.result import Result
 from pipeline.core.settings import Settings, load_settings
+from pipeline.core.shape import digest
 from pipeline.core.text import plural, some
 from pipeline.forge.local import LocalForge
 from pipeline.forge.token import Token
 from pipeline.git.remote import Remote
 from pipeline.git.repo import Repo
+from pipeline.programs.launcher import Launcher
 from pipeline.stages.connection import Connection
 from pipeline.stages.log import plain_lines
 
@@ -51,23 +53,26 @@ def initialise(scheduler: Scheduler | None, forge: Kind | None = None, pay: bool
 
 
 def _shown(path: Path) -> str:
-    return shlex.quote(os.path.relpath(path))
+    return shlex.quote(min(os.path.relpath(path), str(path), key=len))
 
 
 def _write_settings(file: Path, git: pygit2.Repository, remote: str | None, kind: Kind | None) -> None:
     forge = forge_table(git.remotes[remote].url if remote else None, kind)
     local = forge["kind"] == "local"
     project = Project(git, Base.in_checkout(git, None if local else remote).sha)
-    policy, (found, tables), agents = project.policy(), programs.evaluation(project), programs.agents()
+    backend = _backend()
+    state = f"~/.cache/focus/{digest(str(file.resolve()))[:8]}" if backend == "landlock" else None
+    policy, (found, tables), agents = project.policy(), programs.evaluation(project), programs.agents(backend)
     gateways = programs.gateways([tables["evaluator"], *agents])
     with file.open("x", encoding="utf-8") as out:
-        out.write(settings_text({"forge": forge, "policy": policy, **tables}, agents, gateways))
+        out.write(settings_text(state, {"forge": forge, "policy": policy, **tables}, agents, gateways))
     why = "" if kind else ", since no remote is on GitHub or Gitea"
     facts = {
         "Forge": f"a local folder{why}" if local else " ".join(forge.values()),
         "Evaluator": found or "none found",
         "May edit": some(policy["allow"], 8),
-        "Agents": some(agent["name"] for agent in agents) or "none found on PATH; the file says how to add one",
+        "Agents": some(agent["name"] for agent in agents)
+        or "none on PATH that works in this sandbox; the file says how to add one",
     }
     print(f"Wrote {_shown(file)}.", *(f"  {name:<11}{fact}" for name, fact in facts.items()), sep="\n")
     if not found:
@@ -76,6 +81,15 @@ def _write_settings(file: Path, git: pygit2.Repository, remote: str | None, kind
             f"evals. Commit some and delete {_shown(file)}, or put your own commands under [evaluator]. Then run "
             "`focus init` again."
         )
+
+
+def _backend() -> str:
+    """The sandbox that this machine would use, or "" if none works."""
+    bare = {"forge": LOCAL, "policy": {"allow": ["*"]}, "evaluator": programs.OWN_EVALUATOR}
+    try:
+        return Launcher(Settings.model_validate(bare), plain_lines.secrets).backend
+    except SandboxError:
+        return ""
 
 
 def _local_base(settings: Settings, git: pygit2.Repository) -> Base:
@@ -142,5 +156,5 @@ def _offer(settings: Settings, title: str, body: str) -> None:
         steps.append(f"Add an agent to {_shown(settings.file)}.")
     if keys := [gateway.key_env for gateway in settings.gateways.values() if not os.environ.get(gateway.key_env)]:
         steps.append(f"Export {some(keys)}.")
-    steps.append("Run `focus doctor`, then `focus run`.")
+    steps.append(f"Read `allow` and `forbid` in {_shown(settings.file)}. Then run `focus doctor` and `focus run`.")
     print("Next:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1)), sep="\n")

@@ -55,12 +55,12 @@ def _model(provider: str) -> str:
     return f"{provider}/{example}"
 
 
-def agents() -> list[Table]:
-    """The installed agents whose key is set; failing that, the first that is installed."""
+def agents(backend: str) -> list[Table]:
+    """The installed agents that work in this sandbox and whose key is set; failing that, the first that works."""
     keyed = [name for name, provider in PROVIDERS.items() if os.environ.get(provider.key_env)]
     found = []
     for name, preset in PRESETS.items():
-        if shutil.which(preset.program):
+        if shutil.which(preset.program) and backend not in preset.fails_on:
             provider = next(key for key, usual in PROVIDERS.items() if usual is preset.gateway)
             model = preset.model
             if "/" in model and keyed and provider not in keyed:

@@ -47,7 +47,7 @@ def _parsed(project: Project, path: str, parse: Callable[[str], Any]) -> Table:
         data = parse(text) if (text := project.text(path)) else {}
     except (ValueError, RecursionError) as error:
         raise FocusError(f"The committed {path} cannot be read: {error}. Mend it, commit, and try again.") from None
-    return data if isinstance(data, dict) else {}
+    return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else {}
 
 
 def python_runner(project: Project, tools: tuple[str, ...] = ()) -> Runner:
@@ -62,7 +62,7 @@ def python_runner(project: Project, tools: tuple[str, ...] = ()) -> Runner:
         return Runner(f"pytest, from {venv}", None, {"preset": "pytest", "command": command, **shared}, tests)
     install = json.dumps([".venv/bin/pip", "install", *wanted, "pytest", *tools], ensure_ascii=False)
     script = _VENV.format(install=install, upgrade=", upgrade_deps=True" * ("--group" in wanted))
-    sources = _sources(("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"), offline="PIP_NO_INDEX")
+    sources = _sources(("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_CERT"), offline="PIP_NO_INDEX")
     tests = {"command": ["pytest", "--junitxml=${FOCUS_RESULTS}"], **shared}
     return Runner(
         "pytest", {"command": [_python(venv), "-c", script], **sources}, {"preset": "pytest", **shared}, tests
@@ -99,7 +99,7 @@ def _requirements(project: Project) -> list[str]:
 
 def _venv(project: Project) -> Path | None:
     folders = [project.root / ".venv", project.root / "venv", *map(Path, filter(None, [os.environ.get("VIRTUAL_ENV")]))]
-    return next((folder for folder in folders if (folder / "bin/pytest").exists()), None)
+    return next((folder for folder in folders if {"pytest", "inspect"} & {p.name for p in folder.glob("bin/*")}), None)
 
 
 def _python(venv: Path | None) -> str:

@@ -10,6 +10,10 @@ from pipeline.core.text import plural
 
 MAX_TARGETS = 20
 _HEAD = "# Settings for focus-optimizer. They hold no secret, so commit them. `focus doctor` checks them.\n"
+_STATE = """
+# A cache. Under Landlock it must be outside the checkout, or tools such as pytest trip over the closed folder above.
+state_dir = {}
+"""
 _ABOUT = {
     "forge": "Where the Focus issue and the Draft PR live.",
     "policy": "What a patch may touch, as gitignore patterns. CI, credential and git files are always forbidden.",
@@ -20,7 +24,7 @@ _ABOUT = {
     "gateways": "Adds the key to requests outside the sandbox. With `prices` it also meters them, for `budget.usd`.",
 }
 _NO_AGENT = """
-# No coding agent was found on PATH. Install one, then fill this in.
+# PATH has no coding agent that works in this sandbox. Install one, then fill this in.
 # [[agents]]
 # name = "claude"
 # preset = "claude-code"   # or codex, gemini, aider, mini-swe-agent, opencode; or `command = ["my-agent"]`
@@ -33,11 +37,11 @@ _NO_AGENT = """
 """
 
 
-def settings_text(tables: Table, agents: list[Table], gateways: dict[str, Table]) -> str:
+def settings_text(state: str | None, tables: Table, agents: list[Table], gateways: dict[str, Table]) -> str:
     parts = [(name, f"[{name}]", table) for name, table in tables.items() if table]
     parts += [("agents", "[[agents]]", agent) for agent in agents]
     parts += [("gateways", f"[gateways.{name}]", gateway) for name, gateway in gateways.items()]
-    about, text = dict(_ABOUT), _HEAD
+    about, text = dict(_ABOUT), _HEAD + (_STATE.format(_toml(state)) if state else "")
     for name, header, table in parts:
         text += f"\n# {about.pop(name)}\n" if name in about else "\n"
         text += f"{header}\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in table.items())
