@@ -180,6 +180,7 @@ class SandboxSettings(Typed):
 class WorkerSettings(Typed):
     secret_env: Variable = "FOCUS_WORKER_SECRET"
     min_cases: PositiveInt = 20
+    min_seconds: NonNegativeFloat = 3
     silence_seconds: float = Field(default=10, ge=2)
 
 
@@ -246,6 +247,10 @@ class Settings(Typed):
         tables = {"evaluator": self.evaluator, "tests": self.tests, "probe": self.probe, "setup": self.setup}
         yield from ((name, program) for name, program in tables.items() if program)
         yield from ((f"agent {agent.name}", agent) for agent in self.agents)
+
+    def is_metered(self, program: Program) -> bool:
+        """Whether every way out of the program's sandbox, if it has any, is a gateway with prices."""
+        return not program.network and all(self.gateways[name].prices for name in program.gateways)
 
     def programs_digest(self) -> str:
         """What in these settings decides a score. Defaults are left out, so a new setting changes no stored digest."""

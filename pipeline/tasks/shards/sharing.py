@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from pipeline.core.errors import FocusError, SettingsError
 from pipeline.core.result import Result
@@ -32,16 +33,24 @@ class Sharing:
         self.barred: set[tuple[str, str]] = set()  # workers that failed, each with the commit that it failed on
         self._url = url
         self._said: set[str] = set()
+        self._pace = math.inf  # one machine's seconds a case, in the last large batch
 
     def __call__(self, order: Order, on_results: OnResults) -> list[Receipt]:
-        ctx, receipts = self.ctx, list[Receipt]()
-        slots = ctx.settings.evaluator.workers
-        if len(order.cases) >= max(self.table.min_cases, slots + 1) and (board := self._board()):
-            receipts, order = _Round(self, board, order, on_results).run()
+        workshop, slots, count = self.ctx.workshop, self.ctx.settings.evaluator.workers, len(order.cases)
+        if count < self.table.min_cases or count <= slots:
+            return launch_here(workshop, order, slots, on_results)
+        began, machines, receipts = time.monotonic(), 1, list[Receipt]()
+        if count * self._pace >= self.table.min_seconds and self._board:
+            shared = _Round(self, self._board, order, on_results)
+            receipts, order = shared.run()
+            machines = shared.machines
         if order.cases:
-            receipts += launch_here(ctx.workshop, order, slots, on_results)
+            receipts += launch_here(workshop, order, slots, on_results)
+        if not any(receipt.problem for receipt in receipts):  # a crash says nothing about speed
+            self._pace = (time.monotonic() - began) * machines / count
         return receipts or [Receipt(None, False, "", "")]  # a worker may die between its last result and its receipt
 
+    @cached_property
     def _board(self) -> Board | None:
         try:
             if not self._url:
@@ -85,6 +94,7 @@ class _Round:
         self._receipts: list[Receipt] = []
         self._usd = order.usd_limit  # what is neither spent nor granted
         self._stopping = False
+        self.machines = 1
 
     def run(self) -> tuple[list[Receipt], Order]:
         """The workers' receipts, and what is left for this machine."""
@@ -110,12 +120,12 @@ class _Round:
                 busy_at = time.monotonic()
             elif not self._able(crew) or time.monotonic() - busy_at > patience:
                 self._sharing.say("Measuring on this machine, since no worker with this secret is ready.")
-                return self._withdraw()
+                self._withdraw()
+                return
             self._offer(self._able(crew))
             time.sleep(POLL_SECONDS)
             self._ctx.tick()
             self._listen(crew := self._board.crew())
-        return None
 
     def _able(self, crew: Crew) -> list[str]:
         return [name for name in crew.present if (name, self._order.sha) not in self._sharing.barred]
@@ -123,6 +133,7 @@ class _Round:
     def _cut(self, workers: int) -> None:
         """Two shards a worker even out their speeds, where the shards are large enough to pay for a second launch."""
         if workers:
+            self.machines = workers
             cases, slots = self._order.cases, self._ctx.settings.evaluator.workers
             each = 2 if len(cases) >= 2 * workers * max(self._sharing.table.min_cases, 4 * slots) else 1
             count = max(min(each * workers, math.ceil(len(cases) / slots)), math.ceil(len(cases) / MAX_SHARD))

@@ -49,9 +49,10 @@ class Shift:
             try:
                 while not (over or self._forsaken or (self._leaving.is_set() and not self._work)):
                     with suppress(LuigidDown):
-                        ending = self._report()
-                        running = [self._work] if self._work and not self._work.done() else []
-                        wait(running, BEAT_SECONDS) if running else time.sleep(HURRIED_SECONDS)
+                        try:
+                            ending = self._report()
+                        finally:
+                            self._pause()
                         reply = self._reply()
                         if reply and reply.grant and not (self._work or self._stop):
                             self._total = len(reply.grant.order.cases)
@@ -60,6 +61,12 @@ class Shift:
             finally:
                 self._stop = True
         self._conclude(over)
+
+    def _pause(self) -> None:
+        if self._work and not self._work.done():
+            wait([self._work], BEAT_SECONDS)
+        else:
+            time.sleep(HURRIED_SECONDS)
 
     def _measure(self, measure: Callable[[Grant, OnResults], list[Receipt]], grant: Grant) -> Ending:
         log.info("Measuring %s on %s.", plural(self._total, "case"), grant.order.sha[:12])
