@@ -45,12 +45,12 @@ def quoted(text: str, limit: int) -> str:
 
 def prose(text: str, limit: int = 1000) -> str:
     """Our own sentence, which may quote outside text. Only plain code spans keep their meaning."""
-    pieces = re.split(r"(`[\w .:=\[\]-]+`)", one_line(text, limit))
+    pieces = re.split(r"(`[\w .:=\[\]-]+`)", defuse(one_line(text, limit)))
     escaped = (
         piece if at % 2 else re.sub(r"[\\`*_\[\]<>&~$]|:(?=//)|(?<=www)\.", r"\\\g<0>", piece)
         for at, piece in enumerate(pieces)
     )
-    return defuse(_OPENS_BLOCK.sub(r"\1\\\2", "".join(escaped)))
+    return _OPENS_BLOCK.sub(r"\1\\\2", "".join(escaped))
 
 
 def listed(names: Sequence[str], total: int) -> str:

@@ -50,7 +50,7 @@ class _InRun(luigi.Task):
             self._unheard = True
 
     def on_failure(self, exception: BaseException) -> str:
-        return html.escape(plain_lines.secrets.scrub(str(exception)))
+        return html.escape(plain_lines.secrets.scrub(str(exception)), quote=False)
 
 
 class _Stage(_InRun):
@@ -103,17 +103,23 @@ class _Stage(_InRun):
                 self.ctx.share = Sharing(self.ctx, wiring.luigid_url())
             while (step := session.next_step()).do in self.steps and step.attempt == self.attempt:
                 self.tell(step.says, 0, self.ctx.issue.url)
-                session.advance()
-        self._conclude(self.output().find())
+                try:
+                    session.advance()
+                except FocusError as error:
+                    self._conclude(str(error), self.ctx.history.error, None)
+                    raise
+        found = self.output().find()
+        self._conclude("{}. {}".format(*headline(found)) if found else "Not needed.", found, 100)
 
     def _show(self, what: str, done: int = 0, total: int = 0) -> None:
         if done in (0, total) or time.monotonic() > getattr(self, "_quiet_until", 0):
             self._quiet_until = time.monotonic() + 0.5
             self.tell(f"{what}: {done:,} of {total:,}" if total else what, 100 * done // total if total else 0)
 
-    def _conclude(self, checkpoint: Checkpoint | None) -> None:
+    def _conclude(self, status: str, checkpoint: Checkpoint | None, percent: int | None) -> None:
+        """The link is in the text too, since luigid drops a task's own when a later task requires it."""
         url = (checkpoint and self.ctx.journal.url_of(checkpoint)) or self.ctx.issue.url
-        self.tell("{}. {}".format(*headline(checkpoint)) if checkpoint else "Not needed.", 100, url)
+        self.tell(f"{status}\n{url}", percent, url)
 
 
 class Baseline(_Stage):

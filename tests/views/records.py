@@ -1,0 +1,56 @@
+"""Records written directly, for sizes and samplings that would take a story too long to reach."""
+
+from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Gate, Scope, Stored
+from pipeline.core.contract import Focus
+from pipeline.core.evidence import Rollout, Roster
+from pipeline.core.gate.protocol import Verdict
+from pipeline.forge.base import Comment
+from pipeline.record import layout
+from pipeline.record.archive import Archive
+
+BASE = "b" * 40
+
+
+def verdict(gain=0.0, margin=0.0):
+    rest = {"gate": "0", "met": False, "finding": "gaps_found", "regressions": (), "regression_count": 0}
+    return Verdict(promoted=gain > margin, gain=gain, margin=margin, reason="A reason.", **rest)
+
+
+def archive(base, attempts=(), deterministic=False, url="https://forge.invalid/comment"):
+    """`base` and each attempt's `scores` map a case to its rollouts' scores, where None is an error."""
+    focus = Focus(focus=1, status="active", goal="Route every ticket.", blocking=("right",))
+    rest = {"deterministic": deterministic, "holdout": (), "scorer": ()}
+    roster = Roster(focus=focus, cases=dict.fromkeys(base, ""), targets=tuple(base), **rest).model_dump_json()
+    stored, scope = Stored(id=layout.object_id(roster.encode()), published=True), Scope(1, focus.digest, BASE, "e" * 64)
+    first = Baseline(
+        round="r", programs="f" * 64, roster=stored, cases=len(base), held_out=0, score=0, verdict=verdict()
+    )
+    log, rollouts, parent = [Checkpoint.make(scope, first)], [_rollouts(0, BASE, base)], BASE
+    for number, attempt in enumerate(attempts, 1):
+        sha, given = f"{number:040x}", verdict(attempt.get("gain", 0.0), attempt.get("margin", 0.0))
+        gate = Gate(promoted=given.promoted, verdict=given, offer_sha=sha if given.promoted else None)
+        log.append(Checkpoint.make(scope, Candidate(parent_sha=parent, tree=sha), number, candidate_sha=sha))
+        log.append(Checkpoint.make(scope, gate, number, candidate_sha=sha, outcome="candidate_rejected"))
+        rollouts.append(_rollouts(number, sha, attempt["scores"]))
+        parent = gate.offer_sha or parent
+    files = {layout.numbered("log", at): checkpoint.text() for at, checkpoint in enumerate(log)}
+    files |= {layout.numbered(layout.rollouts_folder("r"), at): text for at, text in enumerate(rollouts)}
+    files[layout.object_path(stored.id)] = roster
+    comments = [Comment(at, checkpoint.line(), "bot", url) for at, checkpoint in enumerate(log)]
+    return Archive(issue=1, login="bot", comments=comments, files=files, trees={})
+
+
+def _rollouts(attempt, sha, scores):
+    return "\n".join(
+        Rollout(
+            attempt=attempt,
+            purpose="gate",
+            batch=0,
+            sha=sha,
+            case=case,
+            scores=None if score is None else {"right": score},
+            feedback="" if score == 1 else f"Attempt {attempt} sent {case} astray. " * 10,
+        ).model_dump_json(exclude_defaults=True)
+        for case, values in scores.items()
+        for score in values
+    )
