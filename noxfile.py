@@ -1,0 +1,79 @@
+"""Plain `nox` runs what CI runs."""
+
+import nox
+
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["lint", "tests"]
+PROJECT = nox.project.load_toml("pyproject.toml")
+BENCHMARKS = ("gate", "controller", "workers")
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    requirements = nox.project.dependency_groups(PROJECT, *groups)
+    session.install("-e", ".", *requirements, env={"UV_COMPILE_BYTECODE": "1"})
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Ruff on all code, strict mypy on the source, and the direction of imports."""
+    install(session, "lint")
+    session.run("ruff", "format", "--check", ".")
+    session.run("ruff", "check", ".")
+    session.run("mypy")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    install(session, "test")
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def crash(session: nox.Session) -> None:
+    """Every crash point, and many more random sequences."""
+    install(session, "test")
+    session.run("pytest", "-n", "auto", "tests/crash", *session.posargs, env={"FOCUS_TEST_EXHAUSTIVE": "1"})
+
+
+@nox.session
+def presets(session: nox.Session) -> None:
+    """The real agent and evaluator programs, installed by name."""
+    install(session, "test")
+    session.run("pytest", "-m", "presets or not presets", "tests/agents", "tests/evaluators", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """All benchmarks, or one: `nox -s bench -- gate`, `controller` or `workers`. Further words go to it."""
+    install(session, "test")
+    missed = []
+    for name in session.posargs[:1] or BENCHMARKS:
+        try:
+            session.run("python", "-m", f"tests.bench.{name}", *session.posargs[1:])
+        except nox.command.CommandFailed:
+            missed.append(name)
+    if missed:
+        session.error(f"A target was missed in: {', '.join(missed)}")
+
+
+@nox.session
+def demo(session: nox.Session) -> None:
+    install(session)
+    session.run("focus", "demo", *session.posargs)
+
+
+@nox.session
+def replay(session: nox.Session) -> None:
+    """`focus replay` on the Focus that FOCUS_CONFIG names, or `-- --config F --issue N`, or `-- --from F`."""
+    install(session)
+    session.chdir(session.invoked_from)
+    session.run("focus", "replay", *session.posargs)
+
+
+@nox.session
+def schemas(session: nox.Session) -> None:
+    """Write `schemas/` from the models."""
+    install(session)
+    session.run("python", "-m", "tests.support.schemas")
