@@ -8,10 +8,10 @@ from pydantic import ValidationError
 from pipeline.cli.rehearsal import rehearsal
 from pipeline.core.checkpoint import Baseline
 from pipeline.core.errors import ContractError, FocusError
-from pipeline.core.evidence import Evidence
+from pipeline.core.evidence import Evidence, Measurement
 from pipeline.core.shape import explain
 from pipeline.core.text import plural, some
-from pipeline.stages.baseline import Measurement, measure_base
+from pipeline.stages.baseline import measure_base
 from pipeline.stages.buyer import Buyer
 from pipeline.stages.perform import locate
 from pipeline.tasks.run import Run
@@ -82,7 +82,12 @@ def import_measurement(file: Path) -> None:
             if not same:
                 raise ContractError(f"{file} was measured on another {what}. Run `focus evaluate --output` again.")
         latest = ctx.history.baseline
-        if latest and latest.scope[1:] == (given.focus_digest, given.base_sha, given.evaluation_digest):
+        same_programs = latest and latest.of(Baseline).programs == ctx.settings.programs_digest()
+        if (
+            latest
+            and same_programs
+            and latest.scope[1:] == (given.focus_digest, given.base_sha, given.evaluation_digest)
+        ):
             if ctx.history.current:
                 raise FocusError("An open attempt keeps its own baseline. Run `focus run` to finish it first.")
             if set(map(repr, ctx.evidence(latest).on(given.base_sha))) >= set(map(repr, given.rollouts)):

@@ -5,12 +5,22 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, StringConstraints
+from pydantic import AfterValidator, Field, NonNegativeFloat, StringConstraints
 
 from pipeline.core.settings import Pattern
 from pipeline.core.shape import Typed, digest
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+
+def _unquoted(name: str) -> str:
+    if name[0] in "\u201c\u2018" and name[-1] in "\u201d\u2019":
+        raise ValueError('has typographic quotes around it; use straight ones (")')
+    return name
+
+
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000), AfterValidator(_unquoted)
+]
+Count = Annotated[int, Field(ge=0, strict=True)]  # strict, since `1.000` may mean a thousand
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -30,9 +40,9 @@ class GateRules(Typed):
 class Budget(Typed):
     """Caps on the whole issue's spend."""
 
-    attempts: NonNegativeInt = 10
-    stall: PositiveInt = Field(default=8, description="Rejections in a row after which the search stops.")
-    rollouts: NonNegativeInt | None = Field(default=None, description="Default: 50 a case, at least 1,000.")
+    attempts: Count = 10
+    stall: Count = Field(default=8, ge=1, description="Rejections in a row after which the search stops.")
+    rollouts: Count | None = Field(default=None, description="Default: 50 a case, at least 1,000.")
     usd: NonNegativeFloat | None = None
 
     def rollout_cap(self, cases: int) -> int:

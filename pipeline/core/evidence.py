@@ -55,6 +55,16 @@ class Roster(Shape):
         return [case for case in self.cases if case not in held]
 
 
+class Measurement(Shape):
+    """The file that `focus evaluate --output` writes and `focus import-baseline` reads."""
+
+    measurement: Literal[1] = 1
+    focus_digest: str
+    base_sha: str
+    evaluation_digest: str
+    rollouts: tuple[Rollout, ...]
+
+
 def select(focus: Focus, cases: Collection[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The targets and the holdout cases. A pattern that matches nothing is an error, never a vacuous pass."""
 

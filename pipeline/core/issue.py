@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from pipeline.core.contract import Focus
 from pipeline.core.errors import ContractError
@@ -26,9 +26,12 @@ def _blocks(body: str) -> list[tuple[int, str]]:
     blocks: list[tuple[int, list[str]]] = []
     opened: re.Match[str] | None = None
     lines: list[str] = []
+    hidden = False  # in an HTML comment, where an issue template keeps its example
     for number, line in enumerate(re.split(r"\r\n|\r|\n", body), 1):
         fence = _FENCE.fullmatch(line.rstrip())
-        if not opened:
+        if not opened and (hidden or line.lstrip().startswith("<!--")):
+            hidden = "-->" not in line
+        elif not opened:
             opened, lines = fence, []
             if fence and fence[3].lower().partition(" ")[0] in ("", "yaml", "yml", "json"):
                 blocks.append((number, lines))
@@ -79,15 +82,20 @@ def _value(node: Node, at: Location, lines: dict[Location, int], offset: int) ->
                 )
             lines[*at, name] = line
             fields[name] = _value(item, (*at, name), lines, offset)
-        return {name: value for name, value in fields.items() if value is not None or name not in Focus.model_fields}
-    kind, text = str(node.tag).rpartition(":")[2], node.value
-    if kind == "null" and not isinstance(at[-1], int):
-        return None
-    if at[0] in _TEXT_FIELDS:
+        return {
+            name: value
+            for name, value in fields.items()
+            if at or value != "" or name not in ("holdout", "gate", "budget")
+        }
+    assert isinstance(node, ScalarNode)
+    text = str(node.value)
+    if at[0] in _TEXT_FIELDS and (node.style or len(at) > 1 or text != "null"):
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON spells some letters as pairs
-    if kind == "bool":
-        return text.lower() == "true"
-    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else text
+    if node.style:
+        return text
+    if re.fullmatch(r"[0-9]{1,18}", text):
+        return int(text)
+    return {"true": True, "false": False, "null": None}.get(text.lower(), text)
 
 
 def parse_contract(body: str) -> Focus:

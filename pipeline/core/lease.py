@@ -19,6 +19,7 @@ class InProgress(Shape):
     candidate_sha: str | None = None
     turn: Turn | None = None
     saved_sha: str | None = None  # the agent's allowed edits so far
+    usd: float | None = None  # what the turn has cost so far, where gateways meter it
     rollouts: int = 0  # asked for, and not yet saved
 
 

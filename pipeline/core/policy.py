@@ -1,6 +1,7 @@
 """Which paths a patch may touch."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from pipeline.core.errors import SettingsError
 from pipeline.core.settings import Settings
 
 CONFLICT_MARK = "newer base"
+CROWD = 100
 _CI = (
     ".github/ .gitea/ .forgejo/ .circleci/ .buildkite/ .ci/ .husky/ .woodpecker* .gitlab-ci.yml .travis.yml .drone.yml "
     "Jenkinsfile azure-pipelines.yml bitbucket-pipelines.yml .pre-commit-config.yaml"
@@ -117,13 +119,20 @@ class Policy:
             return "a name that git cannot keep safely"
         return "a forbidden path" if self.forbids(path) else None
 
-    def protected(self, files: Iterable[str]) -> list[str]:
-        """The fewest files and folders that cover every forbidden file."""
+    def protected(self, files: Collection[str]) -> list[str]:
+        """Files and folders that cover every forbidden file. A folder stays writable if a new file in it would be allowed,
+        unless it holds a great many forbidden files and nothing else: a sandbox pays for each path at every launch."""
         covers = set()
         for path in filter(self.forbids, files):
             folders = (path[:at] for at, letter in enumerate(path) if letter == "/")
             whole = (folder for folder in folders if self._wholly(folder))
             covers.add(next(whole, path))
+        parents = Counter(path.rpartition("/")[0] for path in covers)
+        if crowded := {f"{folder}/" for folder, count in parents.items() if folder and count >= CROWD}:
+            inside = (path for path in files if path.startswith(tuple(crowded)) and not self.forbids(path))
+            mixed = {path[: at + 1] for path in inside for at, letter in enumerate(path) if letter == "/"}
+            full = tuple(crowded - mixed)
+            covers = {path for path in covers if not path.startswith(full)} | {folder[:-1] for folder in full}
         return sorted(covers)
 
     def _wholly(self, folder: str) -> bool:

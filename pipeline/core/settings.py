@@ -240,8 +240,7 @@ class Settings(Typed):
     @property
     def evaluator_is_metered(self) -> bool:
         """Whether its every way out is a gateway with prices."""
-        names = self.evaluator.gateways
-        return bool(names) and not self.evaluator.network and all(self.gateways[name].prices for name in names)
+        return bool(self.evaluator.gateways) and self.is_metered(self.evaluator)
 
     def programs(self) -> Iterator[tuple[str, Program]]:
         tables = {"evaluator": self.evaluator, "tests": self.tests, "probe": self.probe, "setup": self.setup}

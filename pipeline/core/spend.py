@@ -18,6 +18,7 @@ class Spend(Shape):
     usd: float = 0.0
     unpriced_turns: int = 0
     unpriced_rollouts: int = 0
+    unpriced_scores: int = 0  # of those, the scored ones: they show that the evaluator reports no cost
     dearest_turn: float | None = None
     dearest_rollout: float | None = None
 
@@ -39,6 +40,7 @@ class Spend(Shape):
             usd=round(self.usd + other.usd, 9),
             unpriced_turns=self.unpriced_turns + other.unpriced_turns,
             unpriced_rollouts=self.unpriced_rollouts + other.unpriced_rollouts,
+            unpriced_scores=self.unpriced_scores + other.unpriced_scores,
             dearest_turn=_higher(self.dearest_turn, other.dearest_turn),
             dearest_rollout=_higher(self.dearest_rollout, other.dearest_rollout),
         )
@@ -91,7 +93,7 @@ def shortfall(budget: Budget, spend: Spend, need: Need) -> Cap | None:
 def require_prices(budget: Budget, spend: Spend, excused: Spend) -> None:
     """Refuse a dollar budget once work came back with no price to reckon by. `focus resume` excuses what went before."""
     turns = spend.dearest_turn is None and spend.unpriced_turns > excused.unpriced_turns
-    rollouts = spend.dearest_rollout is None and spend.unpriced_rollouts > excused.unpriced_rollouts
+    rollouts = spend.dearest_rollout is None and spend.unpriced_scores > excused.unpriced_scores
     if budget.usd is not None and (turns or rollouts):
         raise ContractError(
             f"`budget.usd` cannot be kept: the {'agent' if turns else 'evaluator'}'s cost is unknown. Remove `usd`; or have "

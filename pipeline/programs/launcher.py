@@ -45,7 +45,7 @@ class Launcher:
 
     def __init__(self, settings: Settings, secrets: Secrets) -> None:
         self.secrets = secrets
-        self._settings = settings
+        self.settings = settings
         self._backend: str | None = None
         self._choosing = threading.Lock()
         self._starts: dict[str, Callable[[Policy, ExitStack], Start]] = {
@@ -92,20 +92,20 @@ class Launcher:
         with ExitStack() as stack:
             gateways, access = None, Access()
             if program.gateways:
+                from pipeline.programs.gateway.purse import Purse
                 from pipeline.programs.gateway.server import Gateways  # brings in an HTTP client and server
 
-                gateways = Gateways(self._settings, program.gateways, job.site.usd_limit)
+                gateways = Gateways(self.settings, program.gateways, Purse(job.site.usd_limit, job.site.on_spend))
                 stack.callback(gateways.close)
                 access = gateways.open()
-            policy = plan(self._settings, program, job, stack.enter_context(temporary()), access)
+            policy = plan(self.settings, program, job, stack.enter_context(temporary()), access)
             start = self._starts[backend](policy, stack)
             ended = supervise(start, job, program.timeout_seconds, self.secrets, gateways.adopt if gateways else None)
-        metered = not program.network and all(self._settings.gateways[name].prices for name in program.gateways)
         usd, refused = (gateways.purse.close(), gateways.purse.refused) if gateways else (0.0, False)
-        return replace(ended, usd=usd if metered else None, over_budget=refused)
+        return replace(ended, usd=usd if self.settings.is_metered(program) else None, over_budget=refused)
 
     def _choose(self) -> str:
-        wanted, faults = self._settings.sandbox.backend, []
+        wanted, faults = self.settings.sandbox.backend, []
         for backend in _FIXES if wanted == "auto" else [wanted]:
             try:
                 if self._hides_file(backend):

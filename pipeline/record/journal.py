@@ -82,6 +82,10 @@ class Journal:
                 self.history.add(checkpoint)
             self._batches += 1
             self._unposted.append(batch)
+        if self._batches != self.ref.length("log"):
+            raise RecordError(
+                f"The log in {self.ref.name} has a gap. Restore the ref; `focus replay` names what is missing."
+            )
         missing = (
             {k: v for k, v in batch.items() if v.needs_comment and k not in self._shown} for batch in self._unposted
         )

@@ -64,7 +64,7 @@ class RecordRef:
     def _commit(self, change: Change) -> str:
         files = {**change.files, layout.STATE: change.state.model_dump_json().encode()}
         for folder, lines in change.appended:
-            index = self._length(folder)
+            index = self.length(folder)
             while layout.numbered(folder, index) in files:
                 index += 1
             files[layout.numbered(folder, index)] = "".join(f"{line}\n" for line in lines).encode()
@@ -72,7 +72,7 @@ class RecordRef:
         parents = dict.fromkeys([*filter(None, [self.head]), *change.commits])
         return self._repo.commit(tree, list(parents), "Update the record [skip ci]\n")
 
-    def _length(self, folder: str) -> int:
+    def length(self, folder: str) -> int:
         entry = self._repo.entry(self.head, folder) if self.head else None
         if not entry:
             return 0

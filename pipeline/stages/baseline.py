@@ -6,9 +6,9 @@ from pipeline.core import gate
 from pipeline.core.checkpoint import Baseline, Gate
 from pipeline.core.decide import Step
 from pipeline.core.errors import ContractError
-from pipeline.core.evidence import Evidence, Rollout, Roster, drive, mean_score, select
+from pipeline.core.evidence import Evidence, Measurement, Rollout, Roster, drive, mean_score, select
 from pipeline.core.lease import InProgress
-from pipeline.core.shape import Shape, digest
+from pipeline.core.shape import digest
 from pipeline.core.spend import Spend
 from pipeline.core.text import plural
 from pipeline.core.trouble import Trouble
@@ -17,16 +17,6 @@ from pipeline.stages.buyer import Buyer
 from pipeline.stages.context import Context
 from pipeline.stages.refresh import case_refresh
 from pipeline.stages.suite import base_failures
-
-
-class Measurement(Shape):
-    """The file that `focus evaluate --output` writes and `focus import-baseline` reads."""
-
-    measurement: int = 1
-    focus_digest: str
-    base_sha: str
-    evaluation_digest: str
-    rollouts: tuple[Rollout, ...]
 
 
 def measure_base(

@@ -210,9 +210,11 @@ class Buyer:
             for result in results
         ]
         self._paid |= any(result.scores or result.cost != 0 for result in results)
-        spend = Spend.of_rollouts(
-            [None if self._ctx.settings.evaluator_is_metered else result.cost for result in results]
-        )
+        if self._ctx.settings.evaluator_is_metered:
+            spend = Spend.of_rollouts([None] * len(results))
+        else:
+            silent = sum(bool(result.scores) and result.cost is None for result in results)
+            spend = Spend.of_rollouts([result.cost for result in results]) + Spend(unpriced_scores=silent)
         self._store(rollouts, spend, self._at.model_copy(update={"rollouts": left}) if left else None)
         return rollouts
 

@@ -1,6 +1,7 @@
 """The `candidate` stage: an agent's turn, or earlier work carried to a new base."""
 
 import json
+import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -67,18 +68,19 @@ def take_turn(ctx: Context, step: Step, at: InProgress) -> None:
     for other in set(home.parent.glob("*")) - {home}:
         scan.remove(other)
     site = ctx.workshop.agent_site(turn.start_sha, parent_sha(ctx.history), at.scope.base_sha, _turn_name(ctx))
-    at = at.model_copy(update={"turn": turn})
+    at = at.model_copy(update={"turn": turn, "usd": 0.0 if ctx.settings.is_metered(agent) else None})
     cap = ctx.focus.budget.usd
     limit = None if cap is None else cap - ctx.journal.spend.reckoned(rollouts=len(_roster(ctx).cases))
     ctx.progress.doing(f"{agent.name} is working on attempt {at.attempt}")
     ctx.journal.begin(at)
     last_turn.write_text(_turn_name(ctx))
+    watch = _Watch(ctx, at)
     try:
-        site = replace(site, on_tick=_Snapshots(ctx, at).tick, usd_limit=limit)
+        site = replace(site, on_tick=watch.tick, on_spend=watch.spent, usd_limit=limit)
         said = agents.run_agent(ctx.workshop.launcher, agent, site, home, write(facts), facts, thread == "continued")
     except Trouble as stopped:
         saved = _saved(ctx, at, _edits(ctx, turn, at.scope.base_sha).tree)
-        fail(ctx, at, Trouble("agent_lost", str(stopped), saved_sha=saved))
+        fail(ctx, at, Trouble("agent_lost", str(stopped), saved_sha=saved), usd=watch.at.usd)
     except FocusError:
         ctx.journal.fence()
         ctx.journal.note(None)  # the agent never began, so this was no turn
@@ -91,22 +93,32 @@ def take_turn(ctx: Context, step: Step, at: InProgress) -> None:
         raise
 
 
-class _Snapshots:
-    """Saves the agent's allowed edits while it works, so that losing the machine loses only the last seconds."""
+class _Watch:
+    """Keeps the lease's account of a turn current, so that losing the machine loses only its last seconds."""
 
     def __init__(self, ctx: Context, at: InProgress) -> None:
-        self._ctx, self._at, self._tree = ctx, at, ""
+        self.at = at
+        self._ctx, self._tree, self._lock = ctx, "", threading.Lock()
         self._every = min(SNAPSHOT_SECONDS, ctx.settings.forge.lease_seconds / 4)
         self._due = time.monotonic() + self._every
 
+    def _note(self, commit: str | None = None, **changes: object) -> None:
+        with self._lock:
+            self.at = self.at.model_copy(update=changes)
+            self._ctx.journal.note(self.at, commits=[commit] if commit else [])
+
+    def spent(self, usd: float) -> None:
+        if self.at.usd is not None:
+            self._note(usd=usd)
+
     def tick(self) -> None:
-        ctx, at = self._ctx, self._at
+        ctx, at = self._ctx, self.at
         ctx.tick()
         if at.turn and (began := time.monotonic()) >= self._due:
             with suppress(OSError):  # a file went away while it was being read
                 if (tree := _edits(ctx, at.turn, at.scope.base_sha).tree) != self._tree:
                     self._tree, saved = tree, _saved(ctx, at, tree)
-                    ctx.journal.note(at.model_copy(update={"saved_sha": saved}), commits=[saved] if saved else [])
+                    self._note(saved, saved_sha=saved)
             self._due = time.monotonic() + max(self._every, 10 * (time.monotonic() - began))
 
 
@@ -119,7 +131,7 @@ def record_lost_turn(ctx: Context, at: InProgress) -> None:
         sites.workspace.expect(at.turn.start_sha, links=sites.links(at.scope.base_sha))
         tree = _edits(ctx, at.turn, at.scope.base_sha).tree
     message = "The controller died while the agent was working."
-    record_error(ctx, at, Trouble("agent_lost", message, saved_sha=_saved(ctx, at, tree)))
+    record_error(ctx, at, Trouble("agent_lost", message, saved_sha=_saved(ctx, at, tree)), usd=at.usd)
 
 
 def _conclude(ctx: Context, at: InProgress, agent: AgentSettings, said: agents.Turn) -> None:

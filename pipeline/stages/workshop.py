@@ -41,7 +41,7 @@ class Workshop:
         self._owner.unlink(missing_ok=True)
         site = self.sites.at(commit, base, reveal=reveal)
         paths = (site.tree / path for path in self._protected(base, tuple(scorer)))
-        return replace(site, read_only=[path for path in paths if not path.is_symlink() and path.exists()])
+        return replace(site, read_only=[path for path in paths if path.is_symlink() or path.exists()])
 
     def agent_site(self, start: str, parent: str, base: str, owner: str) -> Site:
         """For a turn named `owner`: saved work shows as uncommitted changes on top of `parent`."""

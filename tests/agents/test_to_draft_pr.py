@@ -14,16 +14,16 @@ NAMES = [pytest.param(name, marks=() if name == "mini-swe-agent" else pytest.mar
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_reaches_a_draft_pr_across_a_crash(tell, name):
-    story = tell(cases={"T-1": 0, "K-1": 1}, files={"docs/queues.md": "Queues.\n"})
+    story = tell(cases={"T-1": 0, "K-1": 1}, files={"docs/queues.md": "Queues.\n"}, budget={"usd": 100})
     usual = PRESETS[name].gateway
     with ScriptedModel(KEY) as model:
         story.env[usual.key_env] = KEY
-        story.settings["forge"]["lease_seconds"] = 4
         story.settings["agents"] = [{"name": name, **table(name)}]
         story.settings["gateways"]["model"] = {
             "upstream": model.url,
             "key_env": usual.key_env,
             "url_env": usual.url_env,
+            "prices": {"input": 1, "output": 1},
         }
         # When its model names a file, aider adds it and asks again.
         model.play(Say("Show me docs/queues.md (walrus)") if name == "aider" else Shell("echo walrus"), Hang())
@@ -37,7 +37,6 @@ def test_it_reaches_a_draft_pr_across_a_crash(tell, name):
 
         report = {"status": "done", "summary": "Sent it to the right queue."}
         model.play(*steps(name, ("src/T-1", "0", "1"), report, first='env > "$HOME/seen"'))
-        time.sleep(4)  # until the lease has run out
         output = story.run()
 
     assert story.timeline()[:2] == ["baseline", "agent_lost"], output

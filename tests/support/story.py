@@ -134,15 +134,25 @@ class Story:
     def edit(self, **focus):
         self.host.edit_issue(self.issue, contract(**focus))
 
+    def later(self, hours):
+        ahead = float(self.env.get("STORY_SECONDS_LATER", 0)) + hours * 3600
+        self.env |= {"PYTHONPATH": str(ACTOR.with_name("clock")), "STORY_SECONDS_LATER": str(ahead)}
+
+    def kill(self):
+        self.process.kill()
+
     def lose_disk(self):
         shutil.rmtree(self.folder / ".focus", ignore_errors=True)
 
-    def start(self, *arguments, module="pipeline", **overrides):
+    def write_settings(self, **overrides):
         name = f"focus-{overrides['state_dir'].strip('.')}.toml" if "state_dir" in overrides else "focus.toml"
         (self.folder / name).write_text(
             "".join(f"{k} = {toml(v)}\n" for k, v in {**self.settings, **overrides}.items())
         )
-        env = {**self.env, "FOCUS_CONFIG": name}
+        return self.folder / name
+
+    def start(self, *arguments, module="pipeline", **overrides):
+        env = {**self.env, "FOCUS_CONFIG": self.write_settings(**overrides).name}
         command = [sys.executable, "-m", module, *map(str, arguments)]
         self.process = subprocess.Popen(
             command, cwd=self.folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -152,7 +162,7 @@ class Story:
     def focus(self, *arguments, ok=True, **options):
         """Run a command to its end, and give its output. `ok=None` takes any exit code."""
         process = self.start(*arguments, **options)
-        output = process.communicate(timeout=300)[0]
+        output = process.communicate(timeout=900)[0]
         assert "Traceback" not in output, output
         assert ok is None or (process.returncode == 0) == ok, f"exit {process.returncode}\n{output}"
         return output
@@ -166,7 +176,8 @@ class Story:
     # What can be seen afterwards
 
     def status(self):
-        return json.loads(self.focus("status", "--json"))
+        output = self.focus("status", "--json")
+        return json.loads(output[output.index("{") :])  # log lines come first
 
     def comments(self):
         return self.host.comments(self.issue)

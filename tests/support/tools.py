@@ -46,6 +46,11 @@ def conda(*packages):
     )
 
 
+def bubblewrap():
+    """A folder that has `bwrap`."""
+    return Path(found).parent if (found := shutil.which("bwrap")) else conda("bubblewrap") / "bin"
+
+
 def venv(*packages):
     """A virtual environment with these requirements; programs are in `bin`."""
     tool = uv.find_uv_bin()

@@ -36,7 +36,7 @@ def expand(
             f"agent {agent.name}: {agent.preset} cannot run commands in the {launcher.backend} sandbox. "
             f"Use another preset, or {bubblewrap.FIX}."
         )
-    values = _model_values(launcher._settings, agent, preset) | {
+    values = _model_values(launcher.settings, agent, preset) | {
         "thread": thread,
         "usd": None if limit is None else f"{max(limit, 0.0001):.4f}",  # to some tools, 0 is no limit
         "brief": job.stdin.decode(),

@@ -97,7 +97,8 @@ def run_agent(
     )
     # A preset's report is written by a model, which can only guess the cost.
     told = tally.usd if preset else report.cost if report else None
-    usd = ended.usd if told is None or (agent.gateways and ended.usd is not None) else told
+    # With no gateway, a sealed sandbox proves only that a turn which failed spent nothing; one that works must say its cost.
+    usd = ended.usd if ended.usd is not None and (agent.gateways or (trouble and told is None)) else told
     status: Literal["done", "give_up", "silent", "failed"]
     status = "failed" if trouble else report.status if report else "silent"
     return Turn(status, trouble, summary, process, journal, insights, usd, tally.tokens, ended)

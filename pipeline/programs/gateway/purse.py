@@ -1,7 +1,7 @@
 """The spend of one launch, across its gateways."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -26,7 +26,8 @@ class Charge:
 
 
 class Purse:
-    def __init__(self, limit: float | None) -> None:
+    def __init__(self, limit: float | None, on_spend: Callable[[float], None]) -> None:
+        self._on_spend = on_spend
         self.refused = False
         self._limit = float("inf") if limit is None else limit
         self._spent = 0.0
@@ -53,13 +54,19 @@ class Purse:
                     break
                 self._changed.wait()
             self._open.add(charge)
+            self._announce()
         try:
             yield
         finally:
             with self._changed:
                 self._open.remove(charge)
                 self._spent += charge.usd
+                self._announce()
                 self._changed.notify_all()
+
+    def _announce(self) -> None:
+        if not self._closed:
+            self._on_spend(self._spent + sum(charge.worst for charge in self._open))
 
     def close(self) -> float:
         """Admit no more requests, and give the total, with those still running."""

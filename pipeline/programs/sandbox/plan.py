@@ -36,7 +36,7 @@ def plan(settings: Settings, program: Program, job: Job, private: Path, access: 
     site, home, temporary = job.site, job.home or private / "home", private / "tmp"
     for folder in (home, temporary):
         folder.mkdir(parents=True, exist_ok=True)
-    known = {**job.env, "HOME": str(home), **access.urls}
+    known = {**job.env, "HOME": str(home), **access.urls, **access.keys}
 
     def expand(text: str) -> str:
         return re.sub(r"\$\{(\w+)\}", lambda match: known.get(match[1], match[0]), text)
