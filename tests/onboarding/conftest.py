@@ -55,7 +55,8 @@ class Team:
         command = [sys.executable, "-m", "pipeline", *arguments]
         done = subprocess.run(command, cwd=self.root / cwd, env=self.env, capture_output=True, text=True, timeout=600)
         output = done.stdout + done.stderr
-        assert "Traceback" not in output and (done.returncode == 0) == ok, f"exit {done.returncode}\n{output}"
+        assert not re.search("(?m)^Traceback", output), output
+        assert (done.returncode == 0) == ok, output
         return output
 
     def follow(self, output, program):
@@ -103,7 +104,8 @@ def fetch():
 
         def npm(self, *packages):
             def commands(to):
-                return [["npm", "install", "--ignore-scripts", "--prefix", to, "--cache", f"{to}/cache", *packages]]
+                options = ["--ignore-scripts", "--omit-lockfile-registry-resolved=false"]
+                return [["npm", "install", *options, "--prefix", to, "--cache", f"{to}/cache", *packages]]
 
             return Path(tools._installed("npm-cache", packages, commands))
 

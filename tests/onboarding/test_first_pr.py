@@ -16,7 +16,7 @@ def test_from_a_third_party_project_to_a_draft_pr(team, fetch):
     pins = re.findall(r"(?m)^\S+==\S+", (team.root / "requirements/tests.txt").read_text())
     team.env["PIP_FIND_LINKS"] = str(fetch.wheels("flit_core<4", *pins))
     source = "src/itsdangerous/timed.py"
-    team.commit({source: (team.root / source).read_text().replace("if age < 0:", "if age > 0:")})
+    team.commit({source: (team.root / source).read_text().replace("() - ts_int", "() + ts_int")})
 
     with gitea_server() as server, gitea_host(server) as host:
         team.git("remote", "add", "origin", host.git_url)
@@ -32,12 +32,12 @@ def test_from_a_third_party_project_to_a_draft_pr(team, fetch):
         team.configure(agents=[{"name": "search", "command": ["python", agent], "read": [agent]}])
         team.env |= host.env
         issue = host.open_issue(draft)
-        print(team.focus("doctor"))
-        print(team.focus("run", "--dry-run"))
+        team.focus("doctor")
+        team.focus("run", "--dry-run")
         assert not host.comments(issue)
         assert git(team.root, "--git-dir", str(host.bare), "for-each-ref", "--format=%(refname)") == "refs/heads/main"
 
-        print(team.focus("run"))
+        team.focus("run")
         (pr,) = host.pull_requests()
         assert pr.draft
         assert git(team.root, "--git-dir", str(host.bare), "diff", "--name-only", "main", pr.head) == source

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import tarfile
 
 import pytest
@@ -112,8 +111,6 @@ def test_doctor_sees_through_an_install_that_is_not_editable(team, fetch):
 def test_npm_runners_work_from_read_only_dependencies(team, fetch, backend, packages):
     fetched, runner = fetch.npm(*packages), packages[0].partition("@")[0]
     team.env["npm_config_cache"] = str(fetched / "cache")
-    # The cache is keyed by the registry that filled it.
-    team.env["npm_config_registry"] = subprocess.check_output(["npm", "config", "get", "registry"], text=True).strip()
     manifest = {**json.loads((fetched / "package.json").read_text()), "scripts": {"test": runner}}
     team.commit(
         {

@@ -4,24 +4,17 @@ from collections.abc import Sequence
 
 from pipeline.cli.doctor.rows import Finding
 from pipeline.core.result import Result
-from pipeline.core.settings import Program, Settings
+from pipeline.core.settings import Settings
 from pipeline.core.text import some
 
 _TOKENS_ONLY = ("codex", "gemini")
 
 
 def budget(settings: Settings, usd: float | None, results: Sequence[Result]) -> Finding:
-    def metered(program: Program) -> bool:
-        return (
-            bool(program.gateways)
-            and not program.network
-            and all(settings.gateways[n].prices for n in program.gateways)
-        )
-
-    unmetered = [agent for agent in settings.agents if not metered(agent)]
+    unmetered = [agent for agent in settings.agents if not (agent.gateways and settings.is_metered(agent))]
     unknown = [f"agent {agent.name}" for agent in unmetered if agent.preset in _TOKENS_ONLY]
     unsure = [f"agent {agent.name}" for agent in unmetered if not agent.preset]
-    if not metered(settings.evaluator) and all(result.cost is None for result in results):
+    if not settings.evaluator_is_metered and all(result.cost is None for result in results):
         (unknown if results else unsure).append("the evaluator")
     fix = "Give its gateways `prices` and no `network`"
     if usd is None:

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
@@ -107,8 +108,12 @@ def _python(venv: Path | None) -> str:
     version = next(venv.glob("lib/python3.*"), None) if venv else None
     if not (venv and version):
         return "python3"
-    found = shutil.which(version.name)
-    return version.name if found and Path(found).parent.name != "shims" else str(venv / "bin/python")
+    for name in filter(shutil.which, (version.name, "python3")):  # a version manager's shim may lead nowhere
+        if subprocess.run([name, "-V"], capture_output=True, text=True).stdout.startswith(
+            f"Python {version.name[6:]}."
+        ):
+            return name
+    return str(venv / "bin/python")
 
 
 def node_packages(project: Project) -> Table:
