@@ -9,7 +9,7 @@ from pipeline.core.gate.regressions import Regressions
 from pipeline.core.gate.tape import Buying, Tape, uncover
 from pipeline.core.gate.targets import Targets
 
-VERSION = "1"  # change it with anything that can change a request or a verdict
+VERSION = "2"  # change it with anything that can change a request or a verdict
 
 
 def judge_base(plan: Plan) -> Judging:
@@ -39,6 +39,8 @@ def judge_candidate(plan: Plan) -> Judging:
     comparison = yield from _compare(plan, parent, candidate)
     targets = Targets(plan, candidate)
     reached = (yield from targets.plausible(base)) and (yield from targets.confirmed())
+    if reached and not comparison.better:  # the targets' rollouts are news about the gain
+        comparison = yield from _compare(plan, parent, candidate)
     regressions: list[Regression] = []
     if reached or comparison.better or plan.deterministic:
         regressions = yield from Regressions(plan, base, candidate).find(decisive=reached or plan.rules.no_regression)

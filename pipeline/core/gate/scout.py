@@ -1,0 +1,114 @@
+"""A Bayesian guess at the net gain, which says what to buy next and when to give up.
+
+It can be wrong without harm to the error bound: it never promotes. Arrays are indexed by s (suite), h (patch), k (a
+likely pair of the two), u (a group of cases with the same rollouts), p and q (a case's level on the parent and on the
+candidate). `einsum` is called without `optimize`, so it uses no BLAS.
+"""
+
+from collections.abc import Sequence
+from math import erf, fsum, pi, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.core.gate import prior
+from pipeline.core.gate.prior import LEVELS, Array
+from pipeline.core.gate.tape import Tape, mean, settled
+
+LUCKY_WEIGHT = 0.5  # of a rollout that won the parent its own promotion
+MAX_WEIGHT = 6  # a fractional score counts as up to this many passes or failures
+GUESSED_REPEATS = [0.07] * 5  # stand in for the variance of a fractional score until cases have been repeated
+LIKELY = 120  # pairs of suite and patch that are kept
+
+_STEP = LEVELS[None, :] - LEVELS[:, None]
+_P, _Q = np.meshgrid(LEVELS, LEVELS, indexing="ij")
+_MOMENTS = np.array([_P, _Q, _STEP * _STEP, _STEP * _P, _STEP * _Q, _P * (1 - _P) + _Q * (1 - _Q)])
+
+
+class Outlook(NamedTuple):
+    hope: float  # the chance that the gain is over the size asked about
+    worth: Array  # [side, case]: roughly the log odds by which one more rollout would move that hope
+
+
+class Belief:
+    """What the rollouts so far suggest. Sides are indexed parent, candidate."""
+
+    def __init__(self, scout: "Scout", cases: Sequence[str]) -> None:
+        self._weight = scout.weight(cases)
+        self.blunt = self._weight == MAX_WEIGHT  # scores are so steady that a real gain could hide between LEVELS
+        groups: dict[tuple[float, ...], int] = {}
+        self._group = np.array([groups.setdefault(scout.tally(case, self._weight), len(groups)) for case in cases])
+        share = np.bincount(self._group) / len(cases)
+        tallies = np.array(list(groups))
+        parent, candidate = _likelihood(tallies[:, 0], tallies[:, 1]), _likelihood(tallies[:, 2], tallies[:, 3])
+
+        # How well each suite and patch explains the rollouts.
+        reach = np.einsum("hpq,uq->hup", scout.patches, candidate) * parent
+        fit = np.einsum("sp,hup->shu", scout.suites, reach)
+        score = np.einsum("shu,u->sh", np.log(fit), share) * len(cases) + np.log(scout.chances)
+        kept = np.argsort(-score.round(6), axis=None, kind="stable")[:LIKELY]
+        suite, patch = np.unravel_index(kept, score.shape)
+        chance = np.exp(score[suite, patch] - score.max())
+        self._chance = chance / chance.sum()
+
+        # Under each likely pair, what is known of each case, and so of the net gain, which is taken to be normal.
+        weighted = np.einsum("mhpq,uq->mhup", scout.moments, candidate) * parent
+        moments = np.einsum("kp,mkup->mku", scout.suites[suite], weighted[:, patch]) / fit[suite, patch]
+        self._means, step = moments[:2], moments[1] - moments[0]
+        self._gains = (step * share).sum(axis=1)
+        self._spreads = np.sqrt(np.maximum(((moments[2] - step * step) * share).sum(axis=1) / len(cases), 1e-10))
+        self._links = (moments[3:5] - step * self._means) / len(cases)  # covariance of a case's score with the gain
+
+        self.gain = settled(float((self._chance * self._gains).sum()))
+        self.error = settled(sqrt((self._chance * (self._spreads**2 + (self._gains - self.gain) ** 2)).sum()))
+        # The variance of the difference between one rollout of each side.
+        self.noise = settled(float(np.einsum("k,ku,u->", self._chance, moments[5], share)) / self._weight)
+        self._expected = np.einsum("k,mku->mu", self._chance, self._means)
+        self.expected = self._expected[:, self._group].round(9)  # [side, case]: the next rollout's score
+
+    def outlook(self, size: float) -> Outlook:
+        """How a gain of this size looks, and how each rollout's score is linked to that."""
+        z = (self._gains - size) / self._spreads
+        over = np.array([(1 + erf(each / sqrt(2))) / 2 for each in z])
+        hope = float((self._chance * over).sum())
+        density = np.exp(-np.minimum(z * z, 200) / 2) / sqrt(2 * pi) / self._spreads
+        link = np.einsum("k,mku->mu", self._chance * (over - hope), self._means)
+        link += np.einsum("k,mku->mu", self._chance * density, self._links)
+        # The next score if the gain is over that size, and if it is not.
+        high = np.clip(self._expected + link / (hope + 1e-6), 0.002, 0.998)
+        low = np.clip(self._expected - link / (1 - hope + 1e-6), 0.002, 0.998)
+        divergence = low * np.log(low / high) + (1 - low) * np.log((1 - low) / (1 - high))
+        return Outlook(settled(hope), (self._weight * divergence).round(7)[:, self._group])
+
+
+class Scout:
+    """The prior for one decision, centred on the parent's mean score, and the rollouts as the model reads them."""
+
+    def __init__(self, parent: Tape, candidate: Tape, cases: Sequence[str]) -> None:
+        self._parent, self._candidate = parent, candidate
+        seen = mean((parent.values[case] or parent.lucky[case])[0] for case in cases)
+        self.suites = prior.suites(seen, len(cases))
+        self.patches, self.chances = prior.patches(self.suites.mean(axis=0))
+        self.moments = _MOMENTS[:, None] * self.patches
+
+    def tally(self, case: str, weight: float) -> tuple[float, ...]:
+        """Passes and failures on each side, coarsely, so that many cases share a tally."""
+        before, lucky, after = self._parent.values[case], self._parent.lucky.get(case, ()), self._candidate.values[case]
+        old, new = fsum(before) + LUCKY_WEIGHT * fsum(lucky), fsum(after)
+        runs = len(before) + LUCKY_WEIGHT * len(lucky)
+        return round(2 * weight * old) / 2, weight * runs, round(2 * weight * new) / 2, weight * len(after)
+
+    def weight(self, cases: Sequence[str]) -> float:
+        """How many times less a score varies than a pass or failure with the same mean would."""
+        rows = [self._parent.values[case] + self._candidate.values[case] for case in cases]
+        inside = mean(value * (1 - value) for row in rows for value in row)
+        if not inside:
+            return 1.0
+        repeats = [(row[i] - row[i - 1]) ** 2 / 2 for row in rows for i in range(1, len(row))]
+        return round(min(1 + inside / mean(GUESSED_REPEATS + repeats), MAX_WEIGHT), 1)
+
+
+def _likelihood(passes: Array, runs: Array) -> Array:
+    logs = passes[:, None] * np.log(LEVELS) + (runs - passes)[:, None] * np.log(1 - LEVELS)
+    scaled: Array = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -200))
+    return scaled
