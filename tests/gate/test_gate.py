@@ -197,9 +197,24 @@ def test_requests_and_verdicts_change_only_with_the_version():
         after = [max(level, float(rng.random() < seed / 25)) for level in before]
         run = judge(before, after, (worlds.binary, worlds.stars)[seed % 2], seed, targets=3)
         seen.append([run.requests, run.verdict.model_dump()])
-    assert (VERSION, digest(seen)[:12]) == ("2", "816caa122fea")
+    assert (VERSION, digest(seen)[:12]) == ("3", "9bd58dbcf919")
 
 
 def test_importing_the_gate_does_not_import_numpy():
     code = "import sys, pipeline.core.gate; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_promoted_parents_first_child_can_still_win():
+    world, rng, promoted = worlds.shares(200, 40, 20, 40), random.Random(2), 0
+    for seed in range(20):
+        parent = world.means(rng)
+        won = samples([worlds.binary(rng, mean)["pass"] for mean in parent], contending=True)
+        evaluate = evaluator(rng, base=parent, parent=parent, candidate=worlds.patched("diffuse", parent, 0.1, rng))
+        promoted += drive(judge_candidate(plan_for(200, seed=seed, parent=won)), evaluate).verdict.promoted
+    assert promoted >= 18
+
+
+def test_a_pass_rate_is_met_beside_flaky_targets():
+    after, rules = [0.97] * 45 + [0.5] * 5, GateRules(pass_rate=0.8)
+    assert all(judge([0.0] * 12 + after[12:], after, worlds.binary, seed, rules=rules).verdict.met for seed in range(5))

@@ -9,14 +9,14 @@ from pipeline.core.gate.regressions import Regressions
 from pipeline.core.gate.tape import Buying, Tape, uncover
 from pipeline.core.gate.targets import Targets
 
-VERSION = "2"  # change it with anything that can change a request or a verdict
+VERSION = "3"  # change it with anything that can change a request or a verdict
 
 
 def judge_base(plan: Plan) -> Judging:
     """Measure the baseline, and say whether it already meets the Focus."""
     base = Tape("base", plan)
     yield from uncover((base, dict.fromkeys(plan.cases, fixed.trials(plan))))
-    met = _measured(plan, base) and (yield from Targets(plan, base).confirmed())
+    met = _measured(plan, base) and (yield from Targets(plan, base, base).confirmed())
     finding = _finding(plan, base, met)
     reason = "The base already meets the Focus." if met else "The base does not meet the Focus."
     return Verdict(
@@ -37,8 +37,8 @@ def judge_candidate(plan: Plan) -> Judging:
     base, candidate = Tape("base", plan, plan.base), Tape("candidate", plan)
     parent = base if plan.parent is None else Tape("parent", plan, plan.parent)
     comparison = yield from _compare(plan, parent, candidate)
-    targets = Targets(plan, candidate)
-    reached = (yield from targets.plausible(base)) and (yield from targets.confirmed())
+    targets = Targets(plan, base, candidate)
+    reached = (yield from targets.plausible()) and (yield from targets.confirmed())
     if reached and not comparison.better:  # the targets' rollouts are news about the gain
         comparison = yield from _compare(plan, parent, candidate)
     regressions: list[Regression] = []

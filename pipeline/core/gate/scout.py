@@ -15,7 +15,6 @@ from pipeline.core.gate import prior
 from pipeline.core.gate.prior import LEVELS, Array
 from pipeline.core.gate.tape import Tape, mean, settled
 
-LUCKY_WEIGHT = 0.5  # of a rollout that won the parent its own promotion
 MAX_WEIGHT = 6  # a fractional score counts as up to this many passes or failures
 GUESSED_REPEATS = [0.07] * 5  # stand in for the variance of a fractional score until cases have been repeated
 LIKELY = 120  # pairs of suite and patch that are kept
@@ -93,10 +92,10 @@ class Scout:
 
     def tally(self, case: str, weight: float) -> tuple[float, ...]:
         """Passes and failures on each side, coarsely, so that many cases share a tally."""
-        before, lucky, after = self._parent.values[case], self._parent.lucky.get(case, ()), self._candidate.values[case]
-        old, new = fsum(before) + LUCKY_WEIGHT * fsum(lucky), fsum(after)
-        runs = len(before) + LUCKY_WEIGHT * len(lucky)
-        return round(2 * weight * old) / 2, weight * runs, round(2 * weight * new) / 2, weight * len(after)
+        before = self._parent.values[case] + self._parent.lucky.get(case, [])
+        after = self._candidate.values[case]
+        old, new = (round(2 * weight * fsum(values)) / 2 for values in (before, after))
+        return old, weight * len(before), new, weight * len(after)
 
     def weight(self, cases: Sequence[str]) -> float:
         """How many times less a score varies than a pass or failure with the same mean would."""

@@ -19,8 +19,8 @@ FIRST_LOOK = 4  # doubtful targets to try before paying for all
 
 
 class Targets:
-    def __init__(self, plan: Plan, tape: Tape) -> None:
-        self._plan, self._tape = plan, tape
+    def __init__(self, plan: Plan, base: Tape, tape: Tape) -> None:
+        self._plan, self._base, self._tape = plan, base, tape
         self._needed = ceil(settled(plan.rules.pass_rate * len(plan.targets)))
         self._spare = len(plan.targets) - self._needed
         # When no target may fail, a rollout passes only if all its criteria do.
@@ -29,10 +29,10 @@ class Targets:
         self._bar = log(ODDS * (self._spare + 1))
         self._max_failures = 3 + len(plan.targets).bit_length() // 2  # among many sound targets, one will be unlucky
 
-    def plausible(self, base: Tape) -> Buying[bool]:
+    def plausible(self) -> Buying[bool]:
         """A cheap look, first at the targets that the base does worst on. False is final; True is not."""
         if not self._plan.deterministic:
-            hardest = sorted(self._plan.targets, key=lambda case: self._evidence(base, case, self._plan.blocking))
+            hardest = sorted(self._plan.targets, key=lambda case: self._evidence(self._base, case, self._plan.blocking))
             for depths in (dict.fromkeys(hardest[: self._spare + FIRST_LOOK], 1 if self._spare else 4), {}):
                 if any(map(self._hopeless, self._groups)):
                     return False
@@ -56,12 +56,16 @@ class Targets:
             alive = [case for case in evidence if evidence[case] >= self._bar or self._may_recover(case, group)]
             if len(alive) < self._needed:
                 break
-            best = sorted(alive, key=lambda case: -evidence[case])[: self._needed]
-            unproven = [case for case in best if evidence[case] < self._bar]
-            if not unproven:
+            promise = {case: evidence[case] + self._evidence(self._base, case, group) / 4 for case in alive}
+            unproven = sorted((case for case in alive if evidence[case] < self._bar), key=lambda case: -promise[case])
+            short = self._needed - (len(alive) - len(unproven))
+            if short <= 0:
                 return True
+            unproven = unproven[: short + min(self._spare, FIRST_LOOK)]  # a few stand-ins save launches
             # Targets that have been failing are the likeliest to end the matter, so they go first.
-            batch = [case for case in unproven if evidence[case] < 0][-self._spare - FIRST_LOOK :] or unproven
+            failing = [] if self._spare else [case for case in unproven if evidence[case] < 0][-FIRST_LOOK:]
+            shaky = [case for case in unproven if evidence[case] < self._bar / 2 and self._ever_failed(case, group)]
+            batch = failing or shaky or unproven
             yield from uncover((self._tape, {case: self._next_depth(case, evidence[case]) for case in batch}))
         return False
 
@@ -69,6 +73,9 @@ class Targets:
         """Enough to prove the target if all pass, but no more than about twice what it has had."""
         depth = len(self._tape.values[case])
         return depth + min(ceil(settled((self._bar - evidence) / PASS)), 2 * depth + 1)
+
+    def _ever_failed(self, case: str, group: Sequence[str]) -> bool:
+        return not all(self._passes(self._base, case, group) + self._passes(self._tape, case, group))
 
     def _may_recover(self, case: str, group: Sequence[str]) -> bool:
         return case not in self._tape.lost and self._passes(self._tape, case, group).count(False) <= self._max_failures
@@ -79,7 +86,7 @@ class Targets:
         doubts = [exp(min(-each, 50)) for each in evidence if each]
         return any(
             settled(fsum(log(1 - share + share * doubt) for doubt in doubts)) > GIVE_UP
-            for share in (1 / (len(evidence) + 1), 0.5)
+            for share in (1 / (len(evidence) + 1), 0.15, 0.5)
         )
 
     def _evidence(self, tape: Tape, case: str, group: Sequence[str]) -> float:
