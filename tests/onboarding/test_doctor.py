@@ -8,7 +8,7 @@ from pipeline.programs.agent import PRESETS
 from tests.agents.programs import table
 from tests.support import tools
 from tests.support.github_http import answer
-from tests.support.story import KEY
+from tests.support.story import KEY, contract
 
 
 @pytest.fixture
@@ -156,3 +156,15 @@ def test_real_agents_start_without_reaching_the_model(begin, preset):
     story.env["PATH"] += f":{tools.bubblewrap()}"
     assert rows(story, ok=True)["agent real"].startswith("ok")
     assert not story.turns
+
+
+def test_a_held_out_pytest_file_must_be_hidden(team):
+    team.has_venv()
+    test = "import shop\ndef test_total_is_two(): assert shop.total == 2\n"
+    team.commit({"shop.py": "total = 1\n", "tests/test_open.py": test, "tests/holdout/test_held.py": test})
+    team.focus("init")
+    (team.root / ".focus-forge/issues/1.md").write_text(contract(blocking=["pass"], holdout=["tests/holdout/*"]))
+    team.configure(agents=[{"name": "idle", "command": ["true"]}])
+    assert "in tests/holdout/test_held.py." in failed(team)["holdout"]
+    team.configure(policy={**team.settings["policy"], "hidden": ["tests/holdout/"]})
+    assert rows(team, ok=True)["holdout"].startswith("ok")

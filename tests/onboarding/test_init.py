@@ -78,6 +78,13 @@ def test_a_drafted_focus_names_the_failing_cases_exactly(cases):
     assert (focus.targets, focus.blocking) == (tuple(cases[:20]), ("route",))
 
 
+def test_many_failures_of_one_test_are_one_target_unless_one_cannot_be_measured():
+    results = [Result(f"{test}[{number}]", {"pass": 0}) for test in "ab" for number in range(15)]
+    focus = parse_contract(focus_text([*results, Result("b[error]", None)])[1])
+    assert focus.targets == ("a[*]", *(f"b[{number}]" for number in range(15)))
+    assert focus.goal == "Make 30 failing cases pass."
+
+
 def test_with_no_remote_the_forge_is_local_and_the_commands_given_work(team):
     team.has_venv()
     team.commit(SHOP)

@@ -42,14 +42,14 @@ def initialise(scheduler: Scheduler | None, forge: Kind | None = None, pay: bool
         print(f"\n{write_recipe(scheduler, settings, root)}")
     if git.diff(base.sha if base.sha in git else "HEAD").stats.files_changed:
         print(f"\nYour checkout differs from {base}. Only what is committed and pushed there is measured.")
-    failed = _failures(settings, base, pay)
-    if failed == []:
+    results = _measured(settings, base, pay)
+    if results and not failing(results):
         print(
             "\nNothing fails, so there is no Focus to draft. Add a case that shows what should work (with pytest, "
             "`xfail` keeps your CI green), commit and push it, and run `focus init` again."
         )
     else:
-        _offer(settings, *focus_text(failed or []))
+        _offer(settings, *focus_text(results))
 
 
 def _shown(path: Path) -> str:
@@ -110,15 +110,15 @@ def _local_base(settings: Settings, git: pygit2.Repository) -> Base:
     return base
 
 
-def _failures(settings: Settings, base: Base, pay: bool) -> list[Result] | None:
-    """None where finding out may cost."""
+def _measured(settings: Settings, base: Base, pay: bool) -> list[Result]:
+    """Nothing where a result may cost."""
     with surveying(settings, base) as survey:
         if survey.may_cost and not pay:
             print(
                 "\nThe evaluator can reach a model, so it was not run, and this Focus takes every case for a target. "
                 "`focus init --pay` runs each case once, and drafts one from those that fail."
             )
-            return None
+            return []
         fetching = " after [setup], which may download packages" if settings.setup and settings.setup.network else ""
         print(f"\nRunning the cases of {base} in the sandbox{fetching}.", flush=True)
         try:
@@ -130,7 +130,7 @@ def _failures(settings: Settings, base: Base, pay: bool) -> list[Result] | None:
     print(f"{len(results) - len(failed) - len(errors):,} passing, {len(failed):,} failing.")
     if errors:
         print(f"{plural(len(errors), 'case')} gave an error, and cannot be a target: {some(errors)}")
-    return failed
+    return results
 
 
 def _offer(settings: Settings, title: str, body: str) -> None:

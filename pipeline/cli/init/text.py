@@ -1,6 +1,7 @@
 """The text of focus.toml, and of a drafted Focus."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,21 +63,27 @@ def failing(results: Sequence[Result]) -> list[Result]:
     return [result for result in results if result.scores and min(result.scores.values()) < 1]
 
 
-def focus_text(failed: Sequence[Result]) -> tuple[str, str]:
+def _family(case: str) -> str:
+    """A glob for a test with all its parameters."""
+    return re.sub(r"\[.*\]$", "[*]", case)
+
+
+def focus_text(results: Sequence[Result]) -> tuple[str, str]:
     """An issue's title and body. With no failure to go by, every case is a target."""
-    scores = [result.scores or {} for result in failed]
-    missed = [name for name, score in scores[0].items() if score < 1] if failed else ["pass"]
+    failed = failing(results)
+    missed = [name for name, score in (failed[0].scores or {}).items() if score < 1] if failed else ["pass"]
     blocking = ["pass"] if "pass" in missed else missed
     # A target with no score on a blocking criterion could never be measured.
-    targets = [
-        result.case
-        for result, its in zip(failed, scores, strict=True)
-        if its.keys() >= set(blocking) and min(its[name] for name in blocking) < 1
-    ][:MAX_TARGETS]
-    title = f"Make {plural(len(targets), 'failing case')} pass" if targets else "Make every case pass"
+    unfit = {result.case for result in results if not set(blocking) <= set(result.scores or ())}
+    cases = [r.case for r in failed if r.scores and r.case not in unfit and min(r.scores[n] for n in blocking) < 1]
+    split = set(map(_family, unfit))
+    names = [_family(case) if len(cases) > MAX_TARGETS and _family(case) not in split else case for case in cases]
+    targets = list(dict.fromkeys(names))[:MAX_TARGETS]
+    count = sum(name in targets for name in names)
+    title = f"Make {plural(count, 'failing case')} pass" if targets else "Make every case pass"
     lines = ["focus: 1", "status: active", f"goal: {title}.  # the agent reads this, so say what should work"]
     lines.append(f"blocking: {json.dumps(blocking, ensure_ascii=False)}")
     if targets:
-        lines.append("targets:" + f"  # of {len(failed):,} that fail" * (len(targets) < len(failed)))
+        lines.append("targets:" + f"  # of {len(failed):,} that fail" * (count < len(failed)))
         lines += [f"  - {json.dumps(case, ensure_ascii=not case.isprintable())}" for case in targets]
     return title, "\n".join(["```yaml", *lines, "budget: {attempts: 5}", "```", ""])
