@@ -1,6 +1,9 @@
 """`focus status`: where the work stands. It takes no lease and writes nothing."""
 
 import json
+import shutil
+import sys
+import textwrap
 from typing import Any
 
 from pipeline.core.checkpoint import Baseline, RunError
@@ -26,7 +29,15 @@ def show_status(as_json: bool) -> None:
     facts = (
         _facts(Context(connection, *found)) if found else {"state": "no_active_focus", "why": connection.none_active}
     )
-    print(json.dumps(facts, indent=2) if as_json else "\n".join(_lines(facts)))
+    print(json.dumps(facts, indent=2) if as_json else "\n".join(map(_wrapped, _lines(facts))))
+
+
+def _wrapped(line: str) -> str:
+    """In a terminal, break between words and leave addresses whole. A pipe gets whole lines."""
+    if not sys.stdout.isatty():
+        return line
+    width = shutil.get_terminal_size().columns
+    return textwrap.fill(line, width, subsequent_indent=" " * 10, break_long_words=False, break_on_hyphens=False)
 
 
 def _facts(ctx: Context) -> dict[str, Any]:

@@ -23,6 +23,7 @@ def _bar() -> Iterator[View]:
         def view(what: str, done: int, total: int) -> None:
             bars.tasks[0].total = total or None
             bars.update(task, description=f"{what} ({done:,}/{total:,})" if total else what, completed=done)
+            bars.tasks[0].finished_time = None  # a stage may measure again, so a full bar must not stop the clock
 
         yield view
 

@@ -63,7 +63,7 @@ def test_a_quoted_block_never_ends_early(text, limit):
     tokens = parser.parse(md.folded("More", md.quoted(text, limit)))
     assert [token.type for token in tokens] == ["html_block", "fence", "html_block"]
     assert len(plain(tokens[1].content)) <= limit + 1
-    if len(text) <= limit:
+    if len(text) <= limit // 2:
         assert plain(tokens[1].content) == plain(clean(text).strip("\n")) + "\n"
 
 

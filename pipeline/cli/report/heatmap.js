@@ -96,3 +96,4 @@ byId("back").onclick = () => turnTo(start - PAGE);
 byId("on").onclick = () => turnTo(start + PAGE);
 addEventListener("hashchange", () => byId(location.hash.slice(1))?.setAttribute("open", ""));
 filter();
+byId("heatmap").parentElement.scrollLeft = byId("heatmap").offsetWidth;  // the newest attempts

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import hypot, sqrt
-from statistics import fmean, pvariance
+from statistics import fmean
 from typing import NamedTuple
 
 from pipeline.core.evidence import CaseFacts, Facts, Roster, mean_score
@@ -45,9 +45,11 @@ def _margin(values: list[list[float]]) -> float:
     One rollout says nothing of its case's spread, so each case borrows one degree of freedom from the spread of all
     rollouts. That errs on the wide side, and the added 0 and 1 keep a run of luck from looking exact.
     """
-    overall = pvariance([0.0, 1.0, *(value for case in values for value in case)])
-    variance = 0.0
-    for case in values:
-        centre = fmean(case)
-        variance += (overall + sum((value - centre) ** 2 for value in case)) / len(case) ** 2
-    return Z95 * sqrt(variance) / len(values)
+    every = [0.0, 1.0, *(value for case in values for value in case)]
+    overall = _squares(every) / len(every)
+    return Z95 * sqrt(sum((overall + _squares(case)) / len(case) ** 2 for case in values)) / len(values)
+
+
+def _squares(values: list[float]) -> float:
+    centre = fmean(values)
+    return sum((value - centre) ** 2 for value in values)

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from pydantic import ValidationError
+
 from pipeline.cli.report import levels
-from pipeline.core.checkpoint import Checkpoint, RunError, carried_by
+from pipeline.core.checkpoint import Baseline, Checkpoint, RunError, carried_by
 from pipeline.core.errors import RecordError
-from pipeline.core.evidence import Evidence, Facts, Roster
+from pipeline.core.evidence import Evidence, Facts, Rollout, Roster
 from pipeline.core.headline import ending
 from pipeline.core.history import Attempt, fold
 from pipeline.core.lease import RecordState
@@ -58,19 +60,19 @@ class Column:
 
 class Timeline:
     def __init__(self, archive: Archive, on_cases: Callable[[Column, Roster, Facts], None]) -> None:
-        """`on_cases` is shown each column's cases in turn, so that only one round's rollouts are ever in memory."""
+        """`on_cases` is shown each column's cases in turn, so that they are never all in memory."""
         self._archive = archive
-        try:
-            self.history = fold(map(Checkpoint.parse, archive.log()))
-            self.spend = RecordState.model_validate_json(archive.read(layout.STATE) or "{}").spend
-        except (RecordError, ValueError):
-            raise RecordError(f"The record of issue {archive.issue} is damaged. Run `focus replay`.") from None
+        self._links = {line: c.url for c in reversed(archive.comments) for line in carried_by(c.body)}
         self.columns: list[Column] = []
         self.events: list[Column | Checkpoint] = []
         self.roster: Roster | None = None  # the latest
-        self._links = {line: c.url for c in reversed(archive.comments) for line in carried_by(c.body)}
-        self._arrange()
-        self._measure(on_cases)
+        try:
+            self.history = fold(map(Checkpoint.parse, archive.log()))
+            self.spend = RecordState.model_validate_json(archive.read(layout.STATE) or "{}").spend
+            self._arrange()
+            self._measure(on_cases)
+        except (RecordError, ValidationError):
+            raise RecordError(f"The record of issue {archive.issue} is damaged. `focus replay` says where.") from None
         self.diffs = self._diffs()
 
     def _arrange(self) -> None:
@@ -109,18 +111,36 @@ class Timeline:
             rounds[column.baseline.id].append(column)
         by_sha: dict[str, Column] = {}
         for base, *attempts in rounds.values():
-            evidence = layout.read_evidence(self._archive.read, base.baseline)
-            self.roster = roster = evidence.roster
-            cases = levels.scored(evidence.facts(evidence.base_sha), roster)
+            self.roster = roster = layout.read_roster(self._archive.read, base.baseline)
+            facts_on = self._facts(base.baseline, roster)
+            cases = levels.scored(facts_on(base.baseline.base_sha), roster)
             for column in (base, *attempts):
-                sha = _place(column, evidence, by_sha)
-                facts = evidence.facts(sha) if sha else {}
+                sha = _place(column, by_sha)
+                facts = facts_on(sha) if sha else {}
                 column.ran = len(levels.scored(facts, roster))
                 column.level = levels.measured(facts, roster, cases)
                 judged = column.attempt.judged if column.attempt else None
                 if not column.level and judged and column.parent and column.parent.level:
                     column.level = levels.estimated(column.parent.level, judged.verdict)
                 on_cases(column, roster, facts)
+
+    def _facts(self, baseline: Checkpoint, roster: Roster) -> Callable[[str], Facts]:
+        """A round's rollouts stay text until their commit is asked for, since parsed they take far more room."""
+        name, first = baseline.of(Baseline).round, []
+        later: dict[str, list[str]] = defaultdict(list)
+        for lines in layout.series(self._archive.read, layout.rollouts_folder(name)):
+            for line in lines:
+                rollout = Rollout.model_validate_json(line)
+                if rollout.attempt:
+                    later[rollout.sha].append(line)
+                else:
+                    first.append(rollout)
+
+        def facts_on(sha: str) -> Facts:
+            rollouts = [*first, *map(Rollout.model_validate_json, later[sha])]
+            return Evidence(name, baseline.base_sha, roster, rollouts).facts(sha)
+
+        return facts_on
 
     def _diffs(self) -> dict[str, str]:
         diffs, room = {}, MAX_DIFFS
@@ -158,9 +178,9 @@ class Timeline:
         return clip(clean(text).strip("\n"), MAX_LOG)
 
 
-def _place(column: Column, evidence: Evidence, by_sha: dict[str, Column]) -> str | None:
+def _place(column: Column, by_sha: dict[str, Column]) -> str | None:
     """Link `column` to those that it came from, and give its commit, if it has one."""
-    attempt, sha = column.attempt, evidence.base_sha
+    attempt, sha = column.attempt, column.baseline.base_sha
     if attempt:
         by_sha |= {saved: column for error in attempt.errors if (saved := error.of(RunError).saved_sha)}
         if not attempt.candidate:
