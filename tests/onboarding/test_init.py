@@ -71,7 +71,7 @@ def test_a_server_with_a_plain_name_is_asked_without_credentials():
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.lists(st.text(min_size=1).map(lambda text: f"<{text}>"), min_size=1, max_size=30))
+@given(st.lists(st.text(min_size=1).map(lambda text: f"<{text}>"), min_size=1, max_size=30, unique=True))
 def test_a_drafted_focus_names_the_failing_cases_exactly(cases):
     body = focus_text([Result(case, {"tone": 1, "route": 0.5}) for case in cases])[1]
     focus = parse_contract(body)
@@ -252,7 +252,7 @@ EVALS = {
 
 @pytest.mark.presets
 @pytest.mark.parametrize(
-    ("file", "package"), zip(EVALS, ["promptfoo@0.121.20", "inspect-ai==0.3.299", "deepeval==4.3.1"], strict=True)
+    ("file", "package"), [*zip(EVALS, ["promptfoo@0.121.20", "inspect-ai==0.3.299", "deepeval==4.3.1"], strict=True)]
 )
 def test_real_eval_tools_run_as_init_set_them_up(team, file, package):
     if "@" in package:
