@@ -157,7 +157,7 @@ def saving(rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--decisions", type=int, default=1000, help="a world")
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=31)
     options = parser.parse_args()
     count, seed = options.decisions, options.seed
     tuned = show("Worlds tuned on", worlds.TUNED, count, seed)

@@ -69,12 +69,13 @@ TUNED = [
     shares(12, 50, 25, 25),
     shares(50, 30, 15, 55, rubric, ", three criteria"),
     World("80, graded", beta(80, 2, 1.2), graded),
+    World("300, five stars, +0.04", lambda rng: [rng.triangular(0.1, 1, 0.9) for _ in range(300)], stars, 0.04),
 ]
 # Written after the gate was frozen. If you tune on these, move them up and write new ones.
 UNSEEN = [
-    World("120, U-shaped, +0.06", beta(120, 0.45, 0.25), effect=0.06),
-    World("35, three clusters, +0.15", lambda rng: [rng.choice((0.1, 0.55, 0.93)) for _ in range(35)], effect=0.15),
-    World("300, five stars, +0.04", lambda rng: [rng.triangular(0.1, 1, 0.9) for _ in range(300)], stars, 0.04),
+    World("90, skewed high, +0.07", beta(90, 1.6, 0.4), effect=0.07),
+    World("25, three clusters, +0.20", lambda rng: [rng.choice((0.05, 0.4, 0.99)) for _ in range(25)], effect=0.2),
+    World("160, graded, U-shaped, +0.05", beta(160, 0.7, 0.6), graded, 0.05),
 ]
 
 

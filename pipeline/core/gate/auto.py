@@ -18,6 +18,7 @@ from pipeline.core.gate.scout import Belief, Outlook, Scout
 from pipeline.core.gate.tape import Buying, Tape, mean, settled, uncover
 
 GIVE_UP, GO_ON = 0.015, 0.85  # scouting lasts while the hope of a provable gain is between these
+PATIENCE = 0.25  # the share of GIVE_UP that applies at first
 ROUNDS, PAIRS = 10, 250  # the proof stops after this many rounds, or this many pairs in a small suite
 SCOUTING, MIN_SCOUTING = 4, 160  # scouting stops after this many rollouts a case, or this many in a small suite
 SOUGHT = 0.04  # the smallest gain looked for, unless a smaller one could be proved
@@ -44,15 +45,17 @@ def compare(plan: Plan, parent: Tape, candidate: Tape) -> Buying[Comparison]:
         pairs_left = (max_rounds - rounds) * len(cases)
         size = _sought(belief, evidence, pairs_left, len(cases))
         outlook = belief.outlook(size)
+        # While little has been spent, another look is cheap, so it takes less hope to go on.
+        least_hope = GIVE_UP * min(1, max(PATIENCE, rounds + scouted / len(cases) / 2))
         if belief.blunt:  # go by whole rounds instead
             hopeless = settled(gain + margin - 2 * proof.provable(proof.BAR - evidence, pairs_left, 0)) < 0
         else:
-            hopeless = outlook.hope < GIVE_UP and evidence <= 1
+            hopeless = outlook.hope < least_hope and evidence <= 1
         if hopeless:
             return Comparison(False, gain, margin, "which is no gain that could be told from noise")
         in_doubt = outlook.hope < GO_ON and not belief.blunt
         if in_doubt and not rounds and scouted < max(SCOUTING * len(cases), MIN_SCOUTING):
-            batch = _most_telling(outlook, [case in targets for case in cases], scouted)
+            batch = _most_telling(outlook, [case in targets for case in cases], scouted, least_hope)
             scouted += sum(map(Counter.total, batch))
             yield from uncover(*(
                 (tape, {cases[i]: len(tape.values[cases[i]]) + count for i, count in counts.items()})
@@ -88,12 +91,12 @@ def _stride(belief: Belief, evidence: float, size: float, cases: int) -> int:
     return max(1, round(settled(0.4 * (proof.BAR + 1 - evidence) / pace)))
 
 
-def _most_telling(outlook: Outlook, targeted: Sequence[bool], scouted: int) -> list[Counter[int]]:
+def _most_telling(outlook: Outlook, targeted: Sequence[bool], scouted: int, least_hope: float) -> list[Counter[int]]:
     """For each side, how many rollouts of which cases: about enough to give up on a patch that does nothing."""
     worth = outlook.worth[:, :, None] * REPEATS
     priority = worth * SIDES[:, None, None] * np.where(targeted, TARGETS, 1)[:, None]
     order = np.argsort(-priority.round(12), axis=None, kind="stable")
-    wanted = settled(1.3 * log(min(outlook.hope / (1 - outlook.hope), 1) / GIVE_UP))
+    wanted = settled(1.3 * log(min(outlook.hope / (1 - outlook.hope), 1) / least_hope))
     enough = int((worth.ravel()[order].cumsum().round(9) < wanted).sum()) + 1
     count = max(MIN_BATCH, 2 * scouted // 5, min(enough, max(4 * MIN_BATCH, len(targeted) // 2)))
     sides, cases, _ = np.unravel_index(order[:count], worth.shape)

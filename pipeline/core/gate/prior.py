@@ -80,7 +80,7 @@ def patches(suite: Array) -> tuple[Array, Array]:
     options += [(0.13 * chance, harm(size)) for size, chance in LOSSES.items()]
     options += [(0.14 / len(TRADES), fix(gained) + harm(lost)) for gained, lost in TRADES]
     for size, chance in SIZES.items():
-        options += [(0.13 * chance, fix(size)), (0.1 * chance, diffuse(size))]
+        options += [(0.1 * chance, fix(size)), (0.13 * chance, diffuse(size))]
     for size in (0.05, 0.12):
         options.append((0.015, move(np.where(_STEADY, 0.0, 1.0), 0.997, size)))  # flaky cases become steady
         options.append((0.01, move(np.where(LEVELS < 0.3, 1.0, 0.0), 0.55, size)))  # failing cases become flaky
