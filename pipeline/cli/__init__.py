@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from pipeline import load
 from pipeline.core.errors import FocusError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -31,6 +32,7 @@ def run(
     backoff: Annotated[float, typer.Option(min=0, help="Seconds before the first repeat; grows to 15 minutes.")] = 5,
 ) -> None:
     """Do the scheduled run: go through attempts until a Draft PR, a limit or an error."""
+    load("pipeline.tasks")
     from pipeline.cli import runs
 
     if until_done and dry_run:

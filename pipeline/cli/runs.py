@@ -52,7 +52,7 @@ def dry_run() -> int:
 
     with rehearsal(attempts=1) as settings:
         run = Run(settings, quiet=True)
-        worked = execute(run)
+        worked = execute(run, alone=True)
         if not run.opened:
             raise run.failure or FocusError("The local copy could not be opened.")
         for attempt in run.opened.history.attempts.values():

@@ -10,7 +10,6 @@ from pathspec import GitIgnoreSpec
 from pipeline.core.errors import SettingsError
 from pipeline.core.settings import Settings
 
-CONFLICT_MARK = "newer base"
 CROWD = 100
 _CI = (
     ".github/ .gitea/ .forgejo/ .circleci/ .buildkite/ .ci/ .husky/ .woodpecker* .gitlab-ci.yml .travis.yml .drone.yml "
@@ -138,7 +137,3 @@ class Policy:
     def _wholly(self, folder: str) -> bool:
         lifted = any(line.startswith("!") for line in (*self._rules.forbid, *self._rules.hidden))
         return not lifted and self.forbids(f"{folder}/\x01/\x01")
-
-
-def has_conflict(data: bytes) -> bool:
-    return f"<<<<<<< {CONFLICT_MARK}".encode() in data

@@ -1,5 +1,6 @@
 """Fetch, and push by compare-and-swap."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -61,6 +62,10 @@ class Remote:
     def __init__(self, repo: Repo, url: str, token: Callable[[], str | None]) -> None:
         self._repo, self._url, self._token = repo, url, token
         pygit2.settings.server_timeout = pygit2.settings.server_connect_timeout = TIMEOUT_MS
+        if "http.followRedirects" not in repo.git.config or repo.git.config["http.followRedirects"] != "false":
+            repo.git.config["http.followRedirects"] = "false"  # only to the same host, since the token would follow
+        if url.startswith("https://") and (bundle := os.environ.get("REQUESTS_CA_BUNDLE")) and Path(bundle).is_file():
+            pygit2.settings.ssl_cert_file = bundle  # the API's private CA serves git too
 
     @patiently
     def fetch(self, refs: Sequence[str]) -> dict[str, str]:

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import pygit2
 from pygit2.enums import DiffOption, FileMode, RepositoryOpenFlag
 
-from pipeline.core.policy import CONFLICT_MARK
-
 FILE, EXECUTABLE, LINK, SUBMODULE, FOLDER = 0o100644, 0o100755, 0o120000, 0o160000, 0o040000
+CONFLICT_MARK = "newer base"
 AUTHOR = ("focus-optimizer", "focus-optimizer@noreply.invalid")
 
 
@@ -31,6 +30,16 @@ def open_bare(folder: Path) -> pygit2.Repository:
         return pygit2.Repository(str(folder), RepositoryOpenFlag.NO_SEARCH)
     except pygit2.GitError:
         return pygit2.init_repository(folder, bare=True)
+
+
+def has_conflict(data: bytes) -> bool:
+    return f"<<<<<<< {CONFLICT_MARK}".encode() in data
+
+
+def clear_locks(folder: Path) -> None:
+    """A kill can leave a ref or the config locked for good. Call this only while no other run can be using `folder`."""
+    for stale in (*folder.glob("*.lock"), *(folder / "refs").rglob("*.lock")):
+        stale.unlink(missing_ok=True)
 
 
 def copy_objects(source: pygit2.Repository, target: pygit2.Repository, root: pygit2.Oid) -> None:

@@ -1,6 +1,7 @@
 """Reading and clearing a folder that an untrusted program wrote, or is still writing. No symlink is ever followed."""
 
 import os
+import shutil
 import stat
 import subprocess
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -55,7 +56,10 @@ def remove(path: Path) -> None:
     """Delete whatever is there, however deep and whatever its permissions."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
-    elif subprocess.run(["rm", "-rf", "--", path], stderr=subprocess.DEVNULL, check=False).returncode:
+        return
+    try:
+        shutil.rmtree(path)
+    except (OSError, RecursionError):
         subprocess.run(["chmod", "-R", "u+rwX", "--", path], check=True)
         subprocess.run(["rm", "-rf", "--", path], check=True)
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pipeline.core.policy import Ignores, Policy, has_conflict
+from pipeline.core.policy import Ignores, Policy
 from pipeline.core.text import one_line
-from pipeline.git.repo import FOLDER, LINK, Entry
+from pipeline.git.repo import FOLDER, LINK, Entry, has_conflict
 from pipeline.stages.context import Context
 
 

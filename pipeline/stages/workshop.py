@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from pipeline.core.evidence import Roster
@@ -16,6 +17,8 @@ from pipeline.programs.launcher import Launcher
 from pipeline.programs.sites import Sites
 from pipeline.programs.suite import SuiteRun, run_suite
 
+MAX_EDITABLE = 200  # files that a brief names
+
 
 class Workshop:
     def __init__(
@@ -27,7 +30,12 @@ class Workshop:
         self._settings, self._repo = settings, repo
         self._owner = folder / "owner"
         self.files: Callable[[str], dict[str, Entry]] = lru_cache(1)(repo.files)
+        self.editable = lru_cache(1)(self._find_editable)
         self._protected = lru_cache(2)(self._find_protected)
+
+    def _find_editable(self, base: str, allow: tuple[str, ...] | None, scorer: tuple[str, ...]) -> list[str]:
+        policy = Policy(self._settings, allow, scorer)
+        return list(islice((path for path in self.files(base) if not policy.objection(path)), MAX_EDITABLE))
 
     def policy(self, roster: Roster) -> Policy:
         return Policy(self._settings, roster.focus.allow, roster.scorer)

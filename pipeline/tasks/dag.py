@@ -204,12 +204,16 @@ class DraftPR(_InRun):
         return kind(run_id=self.run_id, attempt=step.attempt, after=after, **scope._asdict())
 
 
-def execute(run: Run) -> bool:
-    """Take `run` through Luigi, as `luigi --module pipeline DraftPR` would. If it fails, the log says why."""
+def execute(run: Run, *, alone: bool = False) -> bool:
+    """Take `run` through Luigi, as `luigi --module pipeline DraftPR` would. If it fails, the log says why.
+    A run that is `alone` leaves luigid out, even where one is configured."""
     name = secrets.token_hex(4)
     RUNS[name] = run
     try:
-        return bool(luigi.build([DraftPR(run_id=name)], workers=1)) and not run.failure
+        return (
+            bool(luigi.build([DraftPR(run_id=name)], workers=1, **({"local_scheduler": True} if alone else {})))
+            and not run.failure
+        )
     except luigi.rpc.RPCError:
         with suppress(FocusError):
             run.end(FocusError(wiring.UNREACHABLE))

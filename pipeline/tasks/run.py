@@ -15,6 +15,7 @@ from pipeline.core.decide import Step
 from pipeline.core.errors import FocusError, SettingsError
 from pipeline.core.settings import Settings, load_settings
 from pipeline.core.shape import digest
+from pipeline.git.repo import clear_locks
 from pipeline.record.writer import is_live
 from pipeline.stages import controls
 from pipeline.stages.connection import Connection, state_folder
@@ -62,8 +63,7 @@ class Run:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         status = os.fstat(file.fileno())  # a copy of the folder, or a new one in its place, is another desk
         self._desk = digest([socket.gethostname(), boot, status.st_dev, status.st_ino, status.st_ctime_ns])[:16]
-        for stale in (state / "cache.git" / "refs").rglob("*.lock"):
-            stale.unlink(missing_ok=True)
+        clear_locks(state / "cache.git")
         return True
 
     def next_step(self) -> Step:

@@ -13,7 +13,7 @@ from pipeline.core.settings import Settings, load_settings
 from pipeline.core.text import Secrets
 from pipeline.forge import open_forge
 from pipeline.git.remote import Remote
-from pipeline.git.repo import Repo
+from pipeline.git.repo import Repo, clear_locks
 from pipeline.stages.connection import state_folder
 from pipeline.stages.launch import OnResults, Receipt, launch_here
 from pipeline.stages.log import log, plain_lines
@@ -63,8 +63,7 @@ def _own_folder(settings: Settings, held: ExitStack) -> Path:
         with suppress(BlockingIOError):
             fcntl.flock(held.enter_context((folder / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
             break
-    for stale in (folder / "cache.git" / "refs").rglob("*.lock"):
-        stale.unlink()
+    clear_locks(folder / "cache.git")
     return folder
 
 

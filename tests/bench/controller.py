@@ -33,16 +33,19 @@ def project(files=100, cases=200, noisy=False):
     tree = {f"lib/{n // 2500}/{n // 50 % 50}/file{n}.txt": chance.randbytes(512).hex() for n in range(files)}
     kinds = "KKTNN" if noisy else "KKKKT"
     tree["evals/cases.txt"] = "".join(f"{kinds[n % 5]}-{n}\n" for n in range(cases))
-    with tempfile.TemporaryDirectory() as name, github_host(Path(name), validate=False) as host:
-        with told(host, Path(name), cases={}, files={**tree, "src/idea": ""}) as story:
-            story.settings["evaluator"] |= {
-                "command": ["sh", "-c", EVALUATOR],
-                "gateways": [],
-                "deterministic": not noisy,
-            }
-            story.settings["agents"] = [{"name": "free", "command": ["sh", "-c", AGENT]}]
-            story.settings["tests"] = {"command": ["true"]}
-            yield story
+    with (
+        tempfile.TemporaryDirectory() as name,
+        github_host(Path(name), validate=False) as host,
+        told(host, Path(name), cases={}, files={**tree, "src/idea": ""}) as story,
+    ):
+        story.settings["evaluator"] |= {
+            "command": ["sh", "-c", EVALUATOR],
+            "gateways": [],
+            "deterministic": not noisy,
+        }
+        story.settings["agents"] = [{"name": "free", "command": ["sh", "-c", AGENT]}]
+        story.settings["tests"] = {"command": ["true"]}
+        yield story
 
 
 def search(story, attempts):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import tools
+from tests.support.github_http import Response, answer, serving
 from tests.support.story import KEY, Act, crashes, fixes
 
 PASSED = "passed-by-name-77c1e0"
@@ -86,3 +87,17 @@ def test_in_a_public_repository_programs_text_stays_local_and_is_measured_again(
     for text in ("wrong queue", "private summary", "private journal", "Segmentation"):
         assert text not in story.published()
     story.focus("replay")
+
+
+def test_git_does_not_follow_a_redirect_to_another_host_with_the_token(tell):
+    story, heard = tell("github"), []
+
+    def elsewhere(request):
+        heard.append(request.headers.get("Authorization"))
+        return Response(401, headers={"WWW-Authenticate": 'Basic realm="git"'})
+
+    with serving(elsewhere) as url:
+        moved = {"Location": f"{url.replace('127.0.0.1', 'localhost')}/a.git/info/refs?service=git-upload-pack"}
+        story.host.intercept = lambda request: answer(302, headers=moved) if request.is_git else None
+        assert "redirect" in story.run(ok=False)
+    assert heard == []

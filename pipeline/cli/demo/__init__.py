@@ -43,7 +43,7 @@ read = ["agent"]
 def run_demo(folder: Path) -> None:
     print(f"A ticket router with three bugs, a Focus issue and a local forge are in {folder}.\n", flush=True)
     run = Run(load_settings(_set_up(folder.absolute())))
-    if not execute(run) or not run.opened or not run.opened.history.drafts:
+    if not execute(run, alone=True) or not run.opened or not run.opened.history.drafts:
         raise FocusError("The demo did not reach a Draft PR. The lines above say why.")
     _show(run.opened)
     report = folder / "focus-report.html"

@@ -15,6 +15,7 @@ from pipeline.core.text import clip
 from pipeline.stages.brief.cases import case_facts
 from pipeline.stages.context import Context
 from pipeline.stages.suite import describe_failure
+from pipeline.stages.workshop import MAX_EDITABLE
 
 LEDGER, DIFFS, JOURNAL = 20, 4, 30
 MISSING = "(missing: no handover was written, or it stayed on another machine)"
@@ -34,7 +35,7 @@ def gather(ctx: Context, at: InProgress, turn: Turn) -> dict[str, Any]:
         _entry(ctx, a, at, set(roster.holdout), hide, rank < DIFFS) for rank, a in enumerate(islice(rejected, LEDGER))
     ]
     changed = [path for path, entry in ctx.repo.changes(base, turn.start_sha).items() if entry]
-    allowed = (path for path in ctx.workshop.files(base) if not policy.objection(path))
+    allowed = ctx.workshop.editable(base, roster.focus.allow, roster.scorer)
     return {
         "goal": _without_ids(roster.focus.goal, roster.holdout),
         "issue": at.scope.issue,
@@ -50,7 +51,7 @@ def gather(ctx: Context, at: InProgress, turn: Turn) -> dict[str, Any]:
             *(path for path in roster.scorer[:50] if not policy.hidden.match(path)),
         ],
         "max_files": policy.max_files,
-        "editable": list(dict.fromkeys([*changed, *islice(allowed, 200)]))[:200],
+        "editable": list(dict.fromkeys([*changed, *allowed]))[:MAX_EDITABLE],
         "schedule": roster.focus.schedule,
         **cases,
         "stall": history.stall,
