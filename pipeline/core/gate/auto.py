@@ -25,7 +25,7 @@ SOUGHT = 0.04  # the smallest gain looked for, unless a smaller one could be pro
 MIN_BATCH = 6
 REPEATS = 0.6 ** np.arange(4)  # what further rollouts of one case in one batch are worth
 SIDES = np.array([3, 1])  # the parent's rollouts are worth more, since they serve its other children too
-TARGETS = 2  # and so are the targets', since that is where the agent worked
+FAVOUR = 2  # among failing cases, so are the targets', since that is where the agent worked
 SURE = 0.025  # a rollout expected to be this near its worst value is not worth buying
 
 
@@ -55,7 +55,9 @@ def compare(plan: Plan, parent: Tape, candidate: Tape) -> Buying[Comparison]:
             return Comparison(False, gain, margin, "which is no gain that could be told from noise")
         in_doubt = outlook.hope < GO_ON and not belief.blunt
         if in_doubt and not rounds and scouted < max(SCOUTING * len(cases), MIN_SCOUTING):
-            batch = _most_telling(outlook, [case in targets for case in cases], scouted, least_hope)
+            # Passing cases are favoured alike: a target that passed was often lucky, and would read as harm to them all.
+            favoured = [case in targets or score > 0.5 for case, score in zip(cases, belief.expected[0], strict=True)]
+            batch = _most_telling(outlook, favoured, scouted, least_hope)
             scouted += sum(map(Counter.total, batch))
             yield from uncover(*(
                 (tape, {cases[i]: len(tape.values[cases[i]]) + count for i, count in counts.items()})
@@ -91,14 +93,14 @@ def _stride(belief: Belief, evidence: float, size: float, cases: int) -> int:
     return max(1, round(settled(0.4 * (proof.BAR + 1 - evidence) / pace)))
 
 
-def _most_telling(outlook: Outlook, targeted: Sequence[bool], scouted: int, least_hope: float) -> list[Counter[int]]:
+def _most_telling(outlook: Outlook, favoured: Sequence[bool], scouted: int, least_hope: float) -> list[Counter[int]]:
     """For each side, how many rollouts of which cases: about enough to give up on a patch that does nothing."""
     worth = outlook.worth[:, :, None] * REPEATS
-    priority = worth * SIDES[:, None, None] * np.where(targeted, TARGETS, 1)[:, None]
+    priority = worth * SIDES[:, None, None] * np.where(favoured, FAVOUR, 1)[:, None]
     order = np.argsort(-priority.round(12), axis=None, kind="stable")
     wanted = settled(1.3 * log(min(outlook.hope / (1 - outlook.hope), 1) / least_hope))
     enough = int((worth.ravel()[order].cumsum().round(9) < wanted).sum()) + 1
-    count = max(MIN_BATCH, 2 * scouted // 5, min(enough, max(4 * MIN_BATCH, len(targeted) // 2)))
+    count = max(MIN_BATCH, 2 * scouted // 5, min(enough, max(4 * MIN_BATCH, len(favoured) // 2)))
     sides, cases, _ = np.unravel_index(order[:count], worth.shape)
     chosen = [cases[sides == side].tolist() for side in (0, 1)]
     return [

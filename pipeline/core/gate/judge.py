@@ -9,7 +9,7 @@ from pipeline.core.gate.regressions import Regressions
 from pipeline.core.gate.tape import Buying, Tape, uncover
 from pipeline.core.gate.targets import Targets
 
-VERSION = "4"  # change it with anything that can change a request or a verdict
+VERSION = "5"  # change it with anything that can change a request or a verdict
 
 
 def judge_base(plan: Plan) -> Judging:
