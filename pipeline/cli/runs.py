@@ -2,7 +2,7 @@
 
 import time
 
-from pipeline.core.errors import ChatError, FocusError, ForgeError
+from pipeline.core.errors import ChatError, ForgeError
 from pipeline.core.trouble import RULES
 from pipeline.stages.log import log
 from pipeline.tasks.dag import execute
@@ -48,15 +48,17 @@ def _worth_repeating(run: Run, worked: bool) -> bool:
 
 
 def dry_run() -> int:
+    """No PR is opened even on the copy, so the holdout stays sealed."""
     from pipeline.cli.rehearsal import rehearsal
 
-    with rehearsal(attempts=1) as settings:
-        run = Run(settings, quiet=True)
-        worked = execute(run, alone=True)
-        if not run.opened:
-            raise run.failure or FocusError("The local copy could not be opened.")
-        for attempt in run.opened.history.attempts.values():
-            if attempt.candidate and attempt.made.tree:
-                print(run.opened.repo.patch(attempt.baseline.base_sha, attempt.sha))
-        log.info("That was a dry run: nothing was written outside. It used %s.", run.opened.journal.spend)
-    return 0 if worked else FAILED
+    with rehearsal(attempts=1) as settings, (run := Run(settings)).leased() as ctx:
+        try:
+            while (step := ctx.next_step()).do not in ("rest", "control", "draft_pr"):
+                run.advance()
+        finally:
+            log.info("This is a dry run: nothing was written outside. It used %s.", ctx.journal.spend)
+        if (attempt := ctx.history.attempts.get(1)) and attempt.candidate:
+            print(ctx.repo.patch(attempt.baseline.base_sha, attempt.sha))
+        elif step.control:
+            log.info("%s", step.says)
+    return 0

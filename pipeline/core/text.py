@@ -17,11 +17,16 @@ def clean(text: str) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """At most `limit` characters. Both ends are kept, since a failure is named at the top and explained at the bottom."""
-    if len(text) <= limit:
+    """At most `limit` characters. Both ends are kept, since a failure is named at the top and explained at the bottom.
+
+    An emoji counts as two, as in JSON's escapes, so that a checkpoint needs at most six bytes for each.
+    """
+    units = text.encode("utf-16-le", "surrogatepass")
+    if len(units) <= 2 * limit:
         return text
     head = (limit - 3) // 2
-    return f"{text[:head]} … {text[len(text) - (limit - 3 - head) :]}"
+    ends = units[: 2 * head], units[len(units) - 2 * (limit - 3 - head) :]
+    return " … ".join(end.decode("utf-16-le", "ignore") for end in ends)
 
 
 def one_line(text: str, limit: int = 200) -> str:

@@ -34,6 +34,10 @@ class Token:
             if not self._value or time.monotonic() > self._until:
                 value = (self._run() if self._command else os.environ.get(self._variable, "")).strip()
                 self._secrets.add(value)
+                if not (value or self._command):
+                    raise SettingsError(
+                        f"{self._variable} is not set. Export the forge's access token under that name."
+                    )
                 if not re.fullmatch(r"[!-~]+", value):
                     problem = "more than a token" if value else "no token"
                     raise SettingsError(f"{self.source} gives {problem}. Make it give the forge's access token alone.")

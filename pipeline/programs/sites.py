@@ -12,6 +12,7 @@ from pipeline.core.shape import digest
 from pipeline.git import scan
 from pipeline.git.repo import Repo
 from pipeline.git.workspace import Workspace
+from pipeline.programs.berth import berth
 from pipeline.programs.job import Job, Site
 from pipeline.programs.launcher import Launcher
 
@@ -31,6 +32,7 @@ class Sites:
         folder: Path,
         on_tick: Callable[[], None] = lambda: None,
     ) -> None:
+        folder = berth(launcher, folder)
         self.workspace = Workspace(repo, folder, Patterns(settings.policy.hidden))
         self._setup, self._launcher, self._folder, self._on_tick = settings.setup, launcher, folder, on_tick
 

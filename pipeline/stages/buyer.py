@@ -153,7 +153,8 @@ class Buyer:
         scored: list[str] = []
         failed: list[str] = []
         metered, cap = ctx.settings.evaluator_is_metered, ctx.focus.budget.usd
-        what = f"Measuring {'the base' if sha == evidence.base_sha else sha[:12]}"
+        name = f"attempt {self._at.attempt}" if sha == self._at.candidate_sha else "the best so far"
+        what = f"Measuring {'the base' if sha == evidence.base_sha else name}"
 
         def on_results(results: list[Result]) -> None:
             left = len(cases) - len(scored) - len(failed) - len(results)

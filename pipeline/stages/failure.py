@@ -51,12 +51,10 @@ def record_error(
         paid or RULES[trouble.kind].resume
     )
 
+    tree = ctx.workshop.sites.workspace.tree if trouble.log else ctx.settings.state
+
     def tidy(text: str) -> str:
-        return (
-            ctx.secrets.scrub(text)
-            .replace(f"{ctx.settings.state}/work/tree/", "")
-            .replace(str(ctx.settings.state), "state_dir")
-        )
+        return ctx.secrets.scrub(text).replace(f"{tree}/", "").replace(str(ctx.settings.state), "state_dir")
 
     artifact = RunError(
         error=trouble.kind,

@@ -32,6 +32,7 @@ class Progress:
     """One plain line for each verdict and, in a terminal, a bar for the work in hand."""
 
     def __init__(self) -> None:
+        self.last_line = ""
         self._views: list[View] = []
 
     def doing(self, what: str, done: int = 0, total: int = 0) -> None:
@@ -52,4 +53,5 @@ class Progress:
         for checkpoint in checkpoints:
             telling = checkpoint.stage in ("baseline", "candidate_gate", "draft_pr", "control")
             if telling or (checkpoint.stage == "candidate" and checkpoint.outcome):
-                log.info("%s. %s", *headline(checkpoint))
+                self.last_line = "{}. {}".format(*headline(checkpoint))
+                log.info("%s", self.last_line)

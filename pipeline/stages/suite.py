@@ -43,7 +43,7 @@ def _repeated(
     failing: dict[str, str] = {}
     excused = set(known or ())
     for number in range(RUNS):
-        ctx.progress.doing(f"Testing {'the base' if sha == base else sha[:12]}{' again' * bool(number)}")
+        ctx.progress.doing(f"Testing {'the base' if sha == base else 'the candidate'}{' again' * bool(number)}")
         run = ctx.workshop.run(ctx.settings.tests, sha, base, scorer)
         new = {test: why for test, why in _failures(run, known is not None).items() if test not in excused}
         failing = {test: why for test, why in new.items() if not number or test in failing}

@@ -26,9 +26,8 @@ BUSY = Step("rest", "Another run is at work on this Focus, so this one has nothi
 
 
 class Run:
-    def __init__(self, settings: Settings | None = None, *, quiet: bool = False) -> None:
-        """A `quiet` run does not say where it came to rest."""
-        self._quiet = quiet
+    def __init__(self, settings: Settings | None = None) -> None:
+        self._quiet = False
         self.failure: FocusError | None = None
         self.ended = False
         self._settings = settings
@@ -154,7 +153,9 @@ class Run:
                         except FocusError as error:
                             self.failure = self.failure or error
             if not self.failure and not self._quiet:
-                log.info("%s", self.next_step().says)
+                says = self.next_step().says
+                if not (self.opened and self.opened.progress.last_line.endswith(says)):
+                    log.info("%s", says)
         if self.failure:
             raise self.failure
 

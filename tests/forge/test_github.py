@@ -301,7 +301,7 @@ def test_a_token_command_is_run_again_after_a_401_or_a_minute(host, connect, sec
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"token_env": "FOCUS_UNSET"}, "FOCUS_UNSET gives no token"),
+        ({"token_env": "FOCUS_UNSET"}, "FOCUS_UNSET is not set"),
         ({"token_command": ["/no/such/program"]}, "cannot start"),
         ({"token_command": ["echo", "token: made-up"]}, "more than a token"),
         ({"token_command": [sys.executable, "-c", "exit('made-up')"]}, "exited with 1"),

@@ -100,13 +100,13 @@ def fetch():
     class Fetch:
         def wheels(self, *arguments):
             pip = str(tools.venv("pip") / "bin/pip")
-            return tools._installed("wheels", arguments, lambda to: [[pip, "download", "-qd", to, *arguments]])
+            return tools.installed("wheels", arguments, lambda to: [[pip, "download", "-qd", to, *arguments]])
 
         def npm(self, *packages):
             def commands(to):
                 options = ["--ignore-scripts", "--omit-lockfile-registry-resolved=false"]
                 return [["npm", "install", *options, "--prefix", to, "--cache", f"{to}/cache", *packages]]
 
-            return Path(tools._installed("npm-cache", packages, commands))
+            return Path(tools.installed("npm-cache", packages, commands))
 
     return Fetch()

@@ -139,15 +139,6 @@ def test_an_install_from_the_operators_checkout_is_caught(team):
     assert "another copy" in failed(team)["broken files"]
 
 
-def test_a_state_dir_inside_the_project_is_flagged_under_landlock(team, backend):
-    team.has_venv()
-    team.commit({"pyproject.toml": "", "test_a.py": "def test_a(): pass"})
-    team.focus("init")
-    team.configure(state_dir=None)
-    found = rows(team, ok=False)
-    assert found.get("state_dir", "").startswith("warn") == (backend == "landlock")
-
-
 @pytest.mark.presets
 @pytest.mark.parametrize("preset", PRESETS)
 def test_real_agents_start_without_reaching_the_model(begin, preset):

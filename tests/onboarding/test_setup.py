@@ -47,8 +47,6 @@ def test_an_editable_install_follows_the_candidate(team, fetch, backend):
     assert "network" not in team.settings["setup"]
     assert '- "tests/test_shop.py::test_sum"' in output and "test_zero" not in output
     team.follow(output, "cp")
-    if backend == "landlock":
-        assert team.settings["state_dir"].startswith("~/")
     check = "python -c 'import shop; assert shop.total(2, 3) == 5'"
     mend(team, backend, "src/shop/__init__.py", ".venv/lib/python3*/site-packages/six.py", check)
 

@@ -1,5 +1,7 @@
 """No program reads a secret that it should not, and none reaches a log, a comment or a commit."""
 
+import sys
+
 import pytest
 
 from tests.support import tools
@@ -101,3 +103,19 @@ def test_git_does_not_follow_a_redirect_to_another_host_with_the_token(tell):
         story.host.intercept = lambda request: answer(302, headers=moved) if request.is_git else None
         assert "redirect" in story.run(ok=False)
     assert heard == []
+
+
+def test_under_landlock_pytest_runs_with_the_state_folder_inside_the_checkout(tell, tmp_path):
+    test = "def test_it():\n    assert open('src/T-1').read() == '1\\n'\n"
+    story = tell(files={"test_it.py": test, "pyproject.toml": "[project]\n"}, blocking=["pass"])
+    (story.folder / "pyproject.toml").write_text("[project]\n")
+    story.settings |= {
+        "sandbox": {"backend": "landlock"},
+        "evaluator": {"preset": "pytest", "command": [sys.executable, "-m", "pytest"]},
+    }
+    story.env["HOME"], story.script = str(tmp_path / "home"), [fixes("T-1")]
+    story.run()
+    assert story.host.pull_requests()
+    story.lose_disk()
+    story.focus("cases", state_dir=".other")
+    assert len(list(tmp_path.glob("home/.cache/focus-optimizer/*"))) == 1, "the first one went with its state folder"

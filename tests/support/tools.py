@@ -22,7 +22,7 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def _installed(kind, packages, commands):
+def installed(kind, packages, commands):
     folder = ROOT / re.sub(r"[^\w.]+", "-", "-".join([kind, *packages]))[:150]
     ROOT.mkdir(parents=True, exist_ok=True)
     with Path(f"{folder}.lock").open("w") as lock:
@@ -41,7 +41,7 @@ def _installed(kind, packages, commands):
 
 def conda(*packages):
     """A prefix with conda-forge's packages; programs are in `bin`."""
-    return _installed(
+    return installed(
         "conda", packages, lambda to: [["micromamba", "create", "-yq", "-p", to, "-c", "conda-forge", *packages]]
     )
 
@@ -54,7 +54,7 @@ def bubblewrap():
 def venv(*packages):
     """A virtual environment with these requirements; programs are in `bin`."""
     tool = uv.find_uv_bin()
-    return _installed(
+    return installed(
         "venv",
         packages,
         lambda to: [
@@ -66,4 +66,4 @@ def venv(*packages):
 
 def npm(*packages):
     """An npm prefix, as `npm install --global` makes it; programs are in `bin`."""
-    return _installed("npm", packages, lambda to: [["npm", "install", "--global", "--prefix", to, *packages]])
+    return installed("npm", packages, lambda to: [["npm", "install", "--global", "--prefix", to, *packages]])

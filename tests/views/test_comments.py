@@ -36,7 +36,6 @@ def longest(letter, number):
     return f"{number:02}/" + "/".join([part] * 16)[: min(1990, 16 * len(part))]
 
 
-@pytest.mark.xfail(strict=True, reason="checkpoints bound their lists in characters, and a verdict's names not at all")
 @pytest.mark.parametrize("letter", ["@", "😀"])
 def test_every_comment_and_the_pr_fit_with_the_longest_ids_and_text(tell, letter):
     story, text = tell(targets=["00/*", "01/*"]), letter * 5000

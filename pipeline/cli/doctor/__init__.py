@@ -37,8 +37,6 @@ def _examine(rows: Rows, settings: Settings) -> None:
     sandbox = Launcher(settings, plain_lines.secrets).check()
     for name, holds, detail in sandbox:
         rows.add(name, "ok" if holds else "FAIL", detail)
-    if ("sandbox", True, "landlock") in sandbox:
-        rows.add("state_dir", *programs.neighbours(settings))
     for name in settings.gateways:
         with rows.trying(f"gateway {name}"):
             rows.add(f"gateway {name}", *programs.gateway(settings, name))

@@ -6,13 +6,12 @@ from pipeline.cli.doctor.rows import Finding
 from pipeline.core.result import Result
 from pipeline.core.settings import Settings
 from pipeline.core.text import some
-
-_TOKENS_ONLY = ("codex", "gemini")
+from pipeline.programs.agent import PRESETS
 
 
 def budget(settings: Settings, usd: float | None, results: Sequence[Result]) -> Finding:
     unmetered = [agent for agent in settings.agents if not (agent.gateways and settings.is_metered(agent))]
-    unknown = [f"agent {agent.name}" for agent in unmetered if agent.preset in _TOKENS_ONLY]
+    unknown = [f"agent {agent.name}" for agent in unmetered if agent.preset and not PRESETS[agent.preset].reports_usd]
     unsure = [f"agent {agent.name}" for agent in unmetered if not agent.preset]
     if not settings.evaluator_is_metered and all(result.cost is None for result in results):
         (unknown if results else unsure).append("the evaluator")

@@ -1,6 +1,5 @@
 """Checks that each program can start. An agent is never given a turn, a gateway or a network."""
 
-import os
 from pathlib import Path
 
 from pipeline.cli.cases import Survey
@@ -16,21 +15,10 @@ from pipeline.programs.sandbox.plan import Access, plan
 from pipeline.programs.sandbox.policy import under
 from pipeline.programs.sandbox.reach import real
 
-_SOUGHT = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json")
-
 
 def gateway(settings: Settings, name: str) -> Finding:
     Gateways(settings, (name,), None).close()
     return "ok", f"{settings.gateways[name].key_env} is set; {settings.gateways[name].upstream} was not called"
-
-
-def neighbours(settings: Settings) -> Finding:
-    """Landlock shows that a closed file exists, so a tool that searches upwards for its settings stops there."""
-    above = [folder / name for folder in settings.state.parents for name in _SOUGHT]
-    if found := [str(file) for file in above if os.access(file, os.F_OK)]:
-        fix = 'Set `state_dir` to a folder outside, such as "~/.cache/focus/NAME".'
-        return "warn", f"Under Landlock, a tool may stop at {found[0]}, which it can see but not read. {fix}"
-    return "ok", "no project's settings lie above it"
 
 
 def setup(survey: Survey) -> Finding:

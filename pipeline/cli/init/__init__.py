@@ -15,7 +15,6 @@ from pipeline.cli.init.text import failing, focus_text, settings_text
 from pipeline.core.errors import FocusError, ProgramError, SandboxError
 from pipeline.core.result import Result
 from pipeline.core.settings import Settings, load_settings
-from pipeline.core.shape import digest
 from pipeline.core.text import plural, some
 from pipeline.forge.local import LocalForge
 from pipeline.forge.token import Token
@@ -61,11 +60,10 @@ def _write_settings(file: Path, git: pygit2.Repository, remote: str | None, kind
     local = forge["kind"] == "local"
     project = Project(git, Base.in_checkout(git, None if local else remote).sha)
     backend = _backend()
-    state = f"~/.cache/focus/{digest(str(file.resolve()))[:8]}" if backend == "landlock" else None
     policy, (found, tables), agents = project.policy(), programs.evaluation(project), programs.agents(backend)
     gateways = programs.gateways([tables["evaluator"], *agents])
     with file.open("x", encoding="utf-8") as out:
-        out.write(settings_text(state, {"forge": forge, "policy": policy, **tables}, agents, gateways))
+        out.write(settings_text({"forge": forge, "policy": policy, **tables}, agents, gateways))
     why = "" if kind else ", since no remote is on GitHub or Gitea"
     facts = {
         "Forge": f"a local folder{why}" if local else " ".join(forge.values()),

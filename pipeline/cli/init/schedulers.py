@@ -14,15 +14,11 @@ from pipeline.core.errors import FocusError
 from pipeline.core.settings import Settings
 from pipeline.core.text import Secrets
 from pipeline.forge.token import Token
+from pipeline.programs.agent import PRESETS
 
 Scheduler = Literal["actions", "kubernetes", "systemd"]
-INSTALL = {  # the versions that the presets were tried with
-    "claude-code": "npm install --global @anthropic-ai/claude-code@2.1.358",
-    "codex": "npm install --global @openai/codex@0.177.4",
-    "gemini": "npm install --global @google/gemini-cli@0.72.0",
-    "aider": "uv tool install --python 3.12 aider-chat==0.86.2",
-    "mini-swe-agent": "uv tool install mini-swe-agent==2.4.6 --with litellm==1.81.10",
-    "opencode": "npm install --global opencode-ai@1.19.5",
+INSTALL = {
+    **{name: preset.install for name, preset in PRESETS.items()},
     "promptfoo": "npm install --global promptfoo@0.121.20",
 }
 

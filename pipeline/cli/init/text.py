@@ -11,10 +11,6 @@ from pipeline.core.text import plural
 
 MAX_TARGETS = 20
 _HEAD = "# Settings for focus-optimizer. They hold no secret, so commit them. `focus doctor` checks them.\n"
-_STATE = """
-# A cache. Under Landlock it must be outside the checkout, or tools such as pytest trip over the closed folder above.
-state_dir = {}
-"""
 _ABOUT = {
     "forge": "Where the Focus issue and the Draft PR live.",
     "policy": "What a patch may touch, as gitignore patterns. CI, credential and git files are always forbidden.",
@@ -38,11 +34,11 @@ _NO_AGENT = """
 """
 
 
-def settings_text(state: str | None, tables: Table, agents: list[Table], gateways: dict[str, Table]) -> str:
+def settings_text(tables: Table, agents: list[Table], gateways: dict[str, Table]) -> str:
     parts = [(name, f"[{name}]", table) for name, table in tables.items() if table]
     parts += [("agents", "[[agents]]", agent) for agent in agents]
     parts += [("gateways", f"[gateways.{name}]", gateway) for name, gateway in gateways.items()]
-    about, text = dict(_ABOUT), _HEAD + (_STATE.format(_toml(state)) if state else "")
+    about, text = dict(_ABOUT), _HEAD
     for name, header, table in parts:
         text += f"\n# {about.pop(name)}\n" if name in about else "\n"
         text += f"{header}\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in table.items())

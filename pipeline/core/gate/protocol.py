@@ -6,16 +6,20 @@ its plan and those replies, so a restart or `replay` drives it again from stored
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import AfterValidator
 
 from pipeline.core.contract import GateRules
 from pipeline.core.result import Scores
 from pipeline.core.shape import Shape
+from pipeline.core.text import clip
 
 Side = Literal["base", "parent", "candidate"]
 Finding = Literal["criteria_met", "gaps_found", "inconclusive"]
 Request = Mapping[Side, Sequence[str]]  # case ids; one rollout for each time that an id appears
 Reply = Mapping[Side, Sequence[Scores | None]]  # in the request's order; None could not be measured
+Label = Annotated[str, AfterValidator(lambda name: clip(name, 160))]  # an id, cut to fit in a comment
 MAX_LISTED = 20  # regressions that a verdict names; it must fit in a comment
 
 
@@ -40,8 +44,8 @@ class Plan:
 
 
 class Regression(Shape):
-    case: str
-    criterion: str
+    case: Label
+    criterion: Label
     before: float
     after: float
     blocking: bool

@@ -40,6 +40,7 @@ PROVIDERS = {
 @dataclass(frozen=True)
 class Preset:
     program: str
+    install: str  # the version that the preset was tried with
     model: str  # an example; where it has the form `provider/id`, the tool speaks to many providers and needs a model
     gateway: Provider  # for that example
     command: tuple[str, ...]  # groups of arguments
@@ -48,6 +49,7 @@ class Preset:
     resume: str | None = None  # the arguments that continue a thread. None: the tool cannot
     memory: str = ""  # a pattern for the file in the agent's home that holds the thread
     memory_has: str = ""  # text that is in that file once the thread can be continued
+    reports_usd: bool = True
     cumulative: bool = False  # it reports the cost and tokens of the whole thread, not of the turn
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, Any] = field(default_factory=dict)  # JSON or YAML, in `$scratch` or under `~/`
@@ -73,6 +75,7 @@ _LITELLM = {
 PRESETS = {
     "claude-code": Preset(
         program="claude",
+        install="npm install --global @anthropic-ai/claude-code@2.1.358",
         model="claude-sonnet-4-5",
         gateway=PROVIDERS["anthropic"],
         command=(
@@ -97,6 +100,8 @@ PRESETS = {
     ),
     "codex": Preset(
         program="codex",
+        install="npm install --global @openai/codex@0.177.4",
+        reports_usd=False,
         model="gpt-6.2-sol",
         gateway=PROVIDERS["openai"],
         command=(
@@ -113,6 +118,8 @@ PRESETS = {
     ),
     "gemini": Preset(
         program="gemini",
+        install="npm install --global @google/gemini-cli@0.72.0",
+        reports_usd=False,
         model="gemini-2.5-pro",
         gateway=PROVIDERS["gemini"],
         command=("--skip-trust --approval-mode yolo --output-format stream-json", "--model $model"),
@@ -139,6 +146,7 @@ PRESETS = {
     ),
     "aider": Preset(
         program="aider",
+        install="uv tool install --python 3.12 aider-chat==0.86.2",
         model="anthropic/claude-sonnet-4-5",
         gateway=PROVIDERS["anthropic"],
         command=(
@@ -170,6 +178,7 @@ PRESETS = {
     ),
     "mini-swe-agent": Preset(
         program="mini",
+        install="uv tool install mini-swe-agent==2.4.6 --with litellm==1.81.10",
         model="anthropic/claude-sonnet-4-5",
         gateway=PROVIDERS["anthropic"],
         command=(
@@ -189,6 +198,7 @@ PRESETS = {
     ),
     "opencode": Preset(
         program="opencode",
+        install="npm install --global opencode-ai@1.19.5",
         model="anthropic/claude-sonnet-4-5",
         gateway=PROVIDERS["anthropic"],
         command=("run --pure --auto --format json --title focus --model $model",),
