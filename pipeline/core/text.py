@@ -44,6 +44,18 @@ def some(names: Iterable[str], limit: int = 5) -> str:
     return shown + (f" and {len(every) - limit:,} more" if len(every) > limit else "")
 
 
+def mentions(text: str, ids: Iterable[str]) -> re.Pattern[str]:
+    """Finds each of `ids` where it stands as a whole word in `text`."""
+    present = sorted((name for name in ids if name in text), key=len, reverse=True) if text else []
+    return re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, present)) or '(?!)'})(?![A-Za-z0-9])")
+
+
+def without_lines(text: str, naming: Iterable[str]) -> str:
+    """Drops each line that names one of these cases, since the rest of the line may tell what the case holds."""
+    named = mentions(text, naming)
+    return "\n".join("[a line was left out]" if named.search(line) else line for line in text.split("\n"))
+
+
 class Secrets:
     """The secret values known to this process, with the spellings in which they commonly leak."""
 

@@ -12,7 +12,7 @@ from pipeline.core.gate.protocol import Reply, Request
 from pipeline.core.lease import InProgress
 from pipeline.core.result import Result, Scores
 from pipeline.core.spend import BudgetSpent, Need, Spend, require_prices, shortfall
-from pipeline.core.text import plural, some
+from pipeline.core.text import plural, some, without_lines
 from pipeline.core.trouble import RULES, Trouble
 from pipeline.programs.evaluator import SKIPPED
 from pipeline.stages.context import Context
@@ -116,9 +116,8 @@ class Buyer:
         if self._purpose == "holdout":
             return Trouble("inconclusive", f"The holdout cases could not be measured. {cause}", paid=self._paid)
         errors = dict.fromkeys(f"{r.case}: {r.feedback}" for r in theirs[-5:] if r.feedback)
-        return Trouble(
-            "inconclusive", message, log="\n".join([*errors, last.log]), names=sorted(names), paid=self._paid
-        )
+        log = without_lines("\n".join([*errors, last.log]), self._evidence.roster.holdout)
+        return Trouble("inconclusive", message, log=log, names=sorted(names), paid=self._paid)
 
     # The budget
 
@@ -165,10 +164,10 @@ class Buyer:
                 self._afford_dollars()
 
         ctx.progress.doing(what, 0, len(cases))
-        ctx.journal.begin(self._at.model_copy(update={"rollouts": len(cases)}))
         limit = None if cap is None else cap - ctx.journal.spend.reckoned()
         order = Order(sha, evidence.base_sha, evidence.roster.scorer, cases, limit)
         try:
+            ctx.journal.begin(self._at.model_copy(update={"rollouts": len(cases)}))
             # Second tries and the parent's checks stay here, so that a worker's own fault is never a candidate's.
             if ctx.share and purpose != "check" and self._unscored.isdisjoint((sha, case) for case in cases):
                 receipts = ctx.share(order, on_results)

@@ -20,7 +20,7 @@ from pipeline.programs import agent as agents
 from pipeline.record.journal import NOTHING
 from pipeline.stages.brief import gather, write
 from pipeline.stages.context import Context
-from pipeline.stages.failure import Recorded, fail, record_error
+from pipeline.stages.failure import Recorded, record_error
 from pipeline.stages.patch import Patch, collect, vet
 
 SNAPSHOT_SECONDS = 10
@@ -72,15 +72,15 @@ def take_turn(ctx: Context, step: Step, at: InProgress) -> None:
     cap = ctx.focus.budget.usd
     limit = None if cap is None else cap - ctx.journal.spend.reckoned(rollouts=len(_roster(ctx).cases))
     ctx.progress.doing(f"{agent.name} is working on attempt {at.attempt}")
-    ctx.journal.begin(at)
-    last_turn.write_text(_turn_name(ctx))
     watch = _Watch(ctx, at)
     try:
+        ctx.journal.begin(at)
+        last_turn.write_text(_turn_name(ctx))
         site = replace(site, on_tick=watch.tick, on_spend=watch.spent, usd_limit=limit)
         said = agents.run_agent(ctx.workshop.launcher, agent, site, home, write(facts), facts, thread == "continued")
     except Trouble as stopped:
         saved = _saved(ctx, at, _edits(ctx, turn, at.scope.base_sha).tree)
-        fail(ctx, at, Trouble("agent_lost", str(stopped), saved_sha=saved), usd=watch.at.usd)
+        raise record_error(ctx, at, Trouble("agent_lost", str(stopped), saved_sha=saved), usd=watch.at.usd) from None
     except FocusError:
         ctx.journal.fence()
         ctx.journal.note(None)  # the agent never began, so this was no turn
@@ -156,7 +156,7 @@ def _conclude(ctx: Context, at: InProgress, agent: AgentSettings, said: agents.T
         trouble = Trouble("agent_failed", "The agent left with no change and no report.", log=said.exit.log)
     if trouble:
         trouble.saved_sha = _saved(ctx, at, patch.tree)
-        fail(ctx, at, trouble, usd=said.usd, notes=notes)
+        raise record_error(ctx, at, trouble, usd=said.usd, notes=notes)
     return _submit(ctx, at, made, patch.tree, at.turn.start_sha, spend)
 
 
@@ -216,4 +216,4 @@ def carry(ctx: Context, step: Step, at: InProgress) -> None:
     message = f"{plural(len(merge.conflicts), 'file')} changed on both sides. The conflict goes back to the agent."
     trouble = Trouble("conflict", message, names=merge.conflicts) if merge.conflicts else _violation(patch)
     trouble.saved_sha = _commit(ctx, at, patch.tree, base, "Unfinished attempt")
-    fail(ctx, at, trouble, carried_from=step.work.sha)
+    raise record_error(ctx, at, trouble, carried_from=step.work.sha)

@@ -45,7 +45,7 @@ class Context:
         self.observed = Observed(base, time.time(), self.journal.spend)
         self.interrupted = threading.Event()
         self.halt: Step | None = None  # ends this run, whatever `decide` would say
-        self.ranking: list[str] = []  # for `hardest-first`: the cases still to show in this run
+        self.ranking: list[str] = []  # for `hardest-first`: the order in which this run shows cases
         self.share: Launch | None = None  # launches on other machines, where there are any
         self._evidence: Evidence | None = None
         self.look_at_prs()

@@ -1,7 +1,5 @@
 """The one way in which a failure becomes a `run_error`."""
 
-from typing import NoReturn
-
 from pipeline.core.checkpoint import LISTED, Checkpoint, Outcome, RunError, Stored
 from pipeline.core.errors import ContractError, FocusError, ForgeError, ProgramError
 from pipeline.core.gate.protocol import Finding
@@ -41,8 +39,9 @@ def record_error(
     usd: float | None = None,
     notes: Stored | None = None,
     carried_from: str | None = None,
-) -> Checkpoint:
-    """Record `trouble`, with the turn and the rollouts in flight that `at` names, unless it is a free repeat."""
+) -> Recorded:
+    """Record `trouble`, with the turn and the rollouts in flight that `at` names, unless it is a free repeat.
+    Raise the result to end the run."""
     spend = Spend.of_rollouts([0.0 if at.rollouts and ctx.workshop.evaluator.free else None] * at.rollouts)
     spend += Spend.of_turn(usd) if at.turn else Spend()
     paid, last = trouble.paid or bool(at.rollouts), ctx.history.error
@@ -74,19 +73,5 @@ def record_error(
         ctx.journal.note(None)
     else:
         ctx.record([*filter(None, [first]), checkpoint], spend, [trouble.saved_sha])
-    return checkpoint
-
-
-def fail(
-    ctx: Context,
-    at: InProgress,
-    trouble: Trouble,
-    *,
-    first: Checkpoint | None = None,
-    usd: float | None = None,
-    notes: Stored | None = None,
-    carried_from: str | None = None,
-) -> NoReturn:
-    checkpoint = record_error(ctx, at, trouble, first=first, usd=usd, notes=notes, carried_from=carried_from)
-    names = "".join(f"\n  {name}" for name in checkpoint.of(RunError).names)
-    raise Recorded("{}. {}".format(*headline(checkpoint)) + names, trouble)
+    names = "".join(f"\n  {name}" for name in artifact.names)
+    return Recorded("{}. {}".format(*headline(checkpoint)) + names, trouble)

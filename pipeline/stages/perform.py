@@ -12,7 +12,7 @@ from pipeline.core.trouble import Trouble
 from pipeline.record.writer import LeaseLost
 from pipeline.stages import baseline, candidate, controls, draft, judge, suite
 from pipeline.stages.context import Context
-from pipeline.stages.failure import Recorded, as_trouble, fail, record_error
+from pipeline.stages.failure import Recorded, as_trouble, record_error
 
 _WORK: dict[str, tuple[Stage, Callable[[Context, Step, InProgress], None]]] = {
     "baseline": ("baseline", baseline.measure_base),
@@ -55,8 +55,10 @@ def perform(ctx: Context, step: Step) -> None:
     except (Recorded, LeaseLost, RecordError):
         raise
     except FocusError as error:
-        with suppress(ForgeError):  # the forge may be the trouble; the first error is the one to show
-            fail(ctx, ctx.journal.step or at, as_trouble(error))
+        at = ctx.journal.step or at
+        if not at.turn:  # a turn that is still open stays in the lease, and the next run saves its workspace
+            with suppress(ForgeError):  # the forge may be the trouble; the first error is the one to show
+                raise record_error(ctx, at, as_trouble(error)) from None
         raise
 
 

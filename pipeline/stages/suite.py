@@ -13,7 +13,7 @@ from pipeline.core.text import clip, one_line, plural
 from pipeline.core.trouble import Trouble
 from pipeline.programs.suite import SuiteRun
 from pipeline.stages.context import Context
-from pipeline.stages.failure import fail
+from pipeline.stages.failure import record_error
 
 RUNS = 3  # a failure counts when it shows in each
 WHOLE_RUN = "(the test command itself)"
@@ -100,7 +100,7 @@ def test_candidate(ctx: Context, step: Step, at: InProgress) -> None:
     tested = ctx.checkpoint(at, Tests(status="failed", failing=names, failing_count=len(failing)), "candidate_rejected")
     message = f"The tests {run.exit.ending}, with {plural(len(failing), 'failure')} that the base does not have."
     trouble = Trouble("tests_broken", message, log=whole_failure(run, failing), saved_sha=attempt.sha, names=names)
-    fail(ctx, at, trouble, first=tested)
+    raise record_error(ctx, at, trouble, first=tested)
 
 
 def probe_passes(ctx: Context) -> bool:

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.support.github_http import answer
-from tests.support.story import Act, fixes
+from tests.support.story import Act, crashes, fixes
 
 MANY = {"T-1": 0, **{f"K-{n}": 1 for n in range(199)}}
 
@@ -201,3 +201,20 @@ def test_a_holder_that_cannot_renew_kills_its_agent(tell):
 
     story.script = [Act(then=go_down, sleep=3600)]
     assert "lease" in story.run(ok=False)
+
+
+def test_a_forge_that_fails_just_before_a_resume_uses_up_nothing(tell):
+    story = tell("github")
+    story.script = [crashes({"src/T-1": "1\n"}), fixes("T-2")]
+    story.run(ok=False)
+    story.host.requests.clear()
+
+    def refuse_after_the_lease(request):
+        return answer(503) if request.is_write and sum(seen.is_write for seen in story.host.requests) > 1 else None
+
+    story.host.intercept = refuse_after_the_lease
+    story.run(ok=False)
+    story.host.intercept = lambda request: None
+    story.run()
+    assert story.turns[1].sources["src/T-1"] == "1\n" and story.turns[1].context["resume"]["number"] == 1
+    assert story.status()["spend"]["turns"] == 2

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.hosts import git
 from tests.support.story import Act, contract, fixes, sets
 
 ATTEMPT = ["candidate", "tests", "challenger", "candidate_gate"]
@@ -216,3 +217,19 @@ def test_evaluate_and_dry_run_write_nothing_and_a_measurement_is_imported_once(t
     assert "another base" in story.focus("import-baseline", file, ok=False)
     file.write_text(json.dumps({"rollouts": []}))
     assert "not a measurement" in story.focus("import-baseline", file, ok=False)
+
+
+def test_a_base_with_a_submodule_symlinks_and_a_name_that_is_not_utf8(tell):
+    story = tell()
+    (story.clone / "src/alias").symlink_to("K-1")
+    (story.clone / "outside").symlink_to("/etc")
+    (story.clone / "vendored").mkdir()
+    git(story.clone, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendored")
+    story.push({"src/caf\udce9": "latin\n"}, pull=False)
+    story.script = [Act(fixes("T-1", "T-2").write, shell="cat src/alias src/caf*")]
+    story.run()
+    assert story.saw[0].output == "1\nlatin\n"
+    assert story.git("diff", "--name-only", "main", story.host.pull_requests()[0].head).split() == [
+        "src/T-1",
+        "src/T-2",
+    ]

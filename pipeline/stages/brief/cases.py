@@ -60,9 +60,7 @@ def _pick(ctx: Context, turn: Turn, evidence: Evidence, facts: Facts, failing: l
         order = evidence.roster.open_cases
         later = order[order.index(last) + 1 :] if last in order else []
         return next((case for case in later if case in still), failing[0])
-    if not still.intersection(ctx.ranking):
-        ctx.ranking = [*(ctx.ranking or sorted(failing, key=lambda case: facts[case].score(focus) or 0)), *failing]
-        ctx.ranking = list(dict.fromkeys(ctx.ranking))
-    chosen = next(case for case in ctx.ranking if case in still)
+    ctx.ranking = ctx.ranking or sorted(failing, key=lambda case: facts[case].score(focus) or 0)
+    chosen = next(case for case in (*ctx.ranking, *failing) if case in still)
     ctx.ranking = [*(case for case in ctx.ranking if case != chosen), chosen]
     return chosen

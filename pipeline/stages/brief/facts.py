@@ -1,8 +1,8 @@
 """The facts of a brief, as the agent also gets them in JSON. Nothing of a holdout case is among them."""
 
 import json
-import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,7 +11,7 @@ from pipeline.core.decide import parent_sha
 from pipeline.core.evidence import Roster
 from pipeline.core.history import Attempt
 from pipeline.core.lease import InProgress
-from pipeline.core.text import clip
+from pipeline.core.text import clip, mentions, without_lines
 from pipeline.stages.brief.cases import case_facts
 from pipeline.stages.context import Context
 from pipeline.stages.suite import describe_failure
@@ -27,7 +27,7 @@ def gather(ctx: Context, at: InProgress, turn: Turn) -> dict[str, Any]:
     evidence = ctx.evidence(history.baseline)
     roster, policy = evidence.roster, ctx.workshop.policy(evidence.roster)
     cases = case_facts(ctx, at, turn, evidence)
-    hide, handovers = _hider(roster.holdout), list(islice(_handovers(ctx), JOURNAL))[::-1]
+    hide, handovers = partial(without_lines, naming=roster.holdout), list(islice(_handovers(ctx), JOURNAL))[::-1]
     for failing in cases["failing"]:
         failing["feedback"] = hide(failing["feedback"])
     rejected = (attempt for attempt in reversed(history.attempts.values()) if attempt.outcome and attempt.made.tree)
@@ -37,7 +37,7 @@ def gather(ctx: Context, at: InProgress, turn: Turn) -> dict[str, Any]:
     changed = [path for path, entry in ctx.repo.changes(base, turn.start_sha).items() if entry]
     allowed = ctx.workshop.editable(base, roster.focus.allow, roster.scorer)
     return {
-        "goal": _without_ids(roster.focus.goal, roster.holdout),
+        "goal": mentions(roster.focus.goal, roster.holdout).sub("[held out]", roster.focus.goal),
         "issue": at.scope.issue,
         "attempt": at.attempt,
         "base_sha": base,
@@ -61,25 +61,6 @@ def gather(ctx: Context, at: InProgress, turn: Turn) -> dict[str, Any]:
         "reviews": [hide(review) for review in _reviews(ctx)],
         "resume": _resume(ctx, turn, roster, hide),
     }
-
-
-def _pattern(ids: Collection[str]) -> re.Pattern[str]:
-    names = "|".join(map(re.escape, sorted(ids, key=len, reverse=True))) or "(?!)"
-    return re.compile(rf"(?<![A-Za-z0-9])(?:{names})(?![A-Za-z0-9])")
-
-
-def _without_ids(text: str, holdout: Collection[str]) -> str:
-    return _pattern([case for case in holdout if case in text]).sub("[held out]", text)
-
-
-def _hider(holdout: Collection[str]) -> Callable[[str], str]:
-    """Drops each line that names a holdout case, since the rest of it may tell what the case holds."""
-
-    def hide(text: str) -> str:
-        named = _pattern([case for case in holdout if case in text]) if text else _pattern(())
-        return "\n".join("[a line was left out]" if named.search(line) else line for line in text.split("\n"))
-
-    return hide
 
 
 def _notes(ctx: Context, stored: Stored | None) -> dict[str, str]:
