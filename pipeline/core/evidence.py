@@ -11,13 +11,14 @@ from typing import Literal
 from pipeline.core.contract import Focus, matching
 from pipeline.core.errors import ContractError
 from pipeline.core.gate.protocol import Judging, Plan, Reply, Request, Sample, Side, Verdict
+from pipeline.core.repeats import Repeats
 from pipeline.core.result import Scores
 from pipeline.core.shape import Shape, digest
 from pipeline.core.text import one_line, some
 
 # gate: asked for by the gate. brief: the parent, measured for a brief. check: the parent, run in turn with a candidate
-# that gives errors. holdout: scored for the PR.
-Purpose = Literal["gate", "brief", "check", "holdout"]
+# that gives errors. holdout: scored for the PR. twin: a second answer in one launch, see `Repeats`.
+Purpose = Literal["gate", "brief", "check", "holdout", "twin"]
 
 
 class Rollout(Shape):
@@ -29,6 +30,7 @@ class Rollout(Shape):
     scores: dict[str, float] | None = None  # None: an error
     cost: float | None = None
     feedback: str = ""
+    differs: bool = False  # of a twin: from the first answer
     withheld: bool = False  # it had feedback, which stayed in `state_dir`
     # skipped: the runner skipped the case. The other two close a place that errors left open, and cost nothing.
     mark: Literal["skipped", "blamed", "unmeasured"] | None = None
@@ -128,12 +130,17 @@ class Evidence:
         self._on: dict[str, list[Rollout]] = defaultdict(list)
         self._reported: dict[str, set[str]] = defaultdict(set)  # case -> the criteria that the baseline scores it on
         self._bought: Counter[int] = Counter()
+        self.repeats = Repeats()
         self.add(rollouts)
 
     def add(self, rollouts: Iterable[Rollout]) -> None:
         for rollout in rollouts:
             self._on[rollout.sha].append(rollout)
             self._bought[rollout.attempt] += rollout.paid
+            if rollout.purpose == "twin":
+                self.repeats.see_twin(rollout.differs)
+            elif rollout.scores and rollout.paid:
+                self.repeats.see(rollout.sha, rollout.case, rollout.scores)
             if not rollout.attempt and rollout.scores:
                 self._reported[rollout.case].update(rollout.scores)
 
@@ -210,7 +217,7 @@ class Evidence:
         cases = set(roster.holdout if holdout else roster.open_cases)
         facts: dict[str, CaseFacts] = defaultdict(CaseFacts)
         for rollout in self._on[sha]:
-            if rollout.case not in cases or rollout.purpose == "check":
+            if rollout.case not in cases or rollout.purpose in ("check", "twin"):
                 continue
             fact = facts[rollout.case]
             scores = rollout.scores if self.usable(rollout) is not None else None

@@ -17,6 +17,7 @@ from pipeline.stages.buyer import Buyer
 from pipeline.stages.context import Context
 from pipeline.stages.refresh import case_refresh
 from pipeline.stages.suite import base_failures
+from pipeline.stages.till import Place
 
 
 def measure_base(
@@ -57,7 +58,7 @@ def measure_base(
     buyer, cases = Buyer(ctx, at, evidence, "gate"), evidence.roster.open_cases
     if listing.results and not stored:
         wanted = set(cases)
-        buyer.keep(0, base, [result for result in listing.results if result.case in wanted], "gate")
+        buyer.till.accept(Place("gate", 0, base), [result for result in listing.results if result.case in wanted])
     buyer.buy(0, base, cases)  # the gate's own first request, made early to learn which cases the base skips
     if skipped := {rollout.case for rollout in evidence.on(base) if rollout.mark == "skipped" and not rollout.batch}:
         evidence = evidence_for({k: v for k, v in listing.cases.items() if k not in skipped}, evidence.on(base))

@@ -13,6 +13,7 @@ import numpy as np
 
 from pipeline.core.contract import Budget
 from pipeline.core.gate import judge_base, judge_candidate
+from pipeline.core.repeats import Repeats
 from tests.bench import gate_worlds as worlds
 from tests.bench.gate_worlds import drive, evaluator, patched, plan_for
 
@@ -35,12 +36,13 @@ def family(world, kinds, rng):
     """A baseline and its children: yields each one's kind, true gain and run."""
     means = world.means(rng)
     plan = plan_for(len(means), blocking=world.blocking)
-    run = drive(judge_base(plan), evaluator(rng, world.score, base=means))
+    repeats = Repeats()
+    run = drive(judge_base(plan), evaluator(rng, world.score, base=means), repeats)
     yield "baseline", 0.0, run
     for kind in kinds:
         plan = replace(plan, base=[*plan.base, *run.bought["base"]], seed=rng.getrandbits(32))
         new = patched(kind, means, world.effect, rng)
-        run = drive(judge_candidate(plan), evaluator(rng, world.score, base=means, candidate=new))
+        run = drive(judge_candidate(plan), evaluator(rng, world.score, base=means, candidate=new), repeats)
         yield kind, fmean(new) - fmean(means), run
 
 
@@ -157,7 +159,7 @@ def saving(rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--decisions", type=int, default=1000, help="a world")
-    parser.add_argument("--seed", type=int, default=31)
+    parser.add_argument("--seed", type=int, default=47)
     options = parser.parse_args()
     count, seed = options.decisions, options.seed
     tuned = show("Worlds tuned on", worlds.TUNED, count, seed)

@@ -1,6 +1,7 @@
 """Simulated evaluators and patches, whose true scores are known."""
 
 import random
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from pipeline.core.contract import GateRules
 from pipeline.core.gate.protocol import Plan, Sample, Verdict
+from pipeline.core.repeats import Repeats
 
 FIXED_TO = 0.97
 MIX = ["no-op"] * 9 + ["harm"] * 3 + ["trade"] * 3 + ["fix"] * 3 + ["diffuse"] * 2
@@ -106,29 +108,44 @@ class Run(NamedTuple):
     verdict: Verdict
     requests: list
     bought: dict  # side -> samples
+    launched: list  # how many rollouts each launch paid for
 
     @property
     def rollouts(self):
-        return sum(len(cases) for request in self.requests for cases in request.values())
+        return sum(self.launched)
 
     @property
     def launches(self):
-        return sum(map(len, self.requests))
+        return len(self.launched)
 
 
-def drive(judging, evaluate):
-    """Answer a gate's requests with `evaluate(side, case)`."""
-    requests, bought, reply = [], {"base": [], "parent": [], "candidate": []}, None
+def drive(judging, evaluate, repeats=None):
+    """Answer a gate's requests with `evaluate(side, case)`, in the launches that the product would make.
+
+    One `repeats` serves a baseline and all its children.
+    """
+    requests, bought, launched, reply = [], {"base": [], "parent": [], "candidate": []}, [], None
+    repeats, commits = repeats or Repeats(), {"base": "base", "parent": "parent", "candidate": object()}
     while True:
         try:
             request = judging.send(reply)
         except StopIteration as stop:
-            return Run(stop.value, requests, bought)
+            return Run(stop.value, requests, bought, launched)
         requests.append(request)
         reply = {side: [evaluate(side, case) for case in cases] for side, cases in request.items()}
         for side, cases in request.items():
-            pairs = zip(cases, reply[side], strict=True)
-            bought[side] += [Sample(case, scores, side == "candidate") for case, scores in pairs if scores]
+            owed = defaultdict(list)
+            for case, scores in zip(cases, reply[side], strict=True):
+                owed[case].append(scores)
+                bought[side] += [Sample(case, scores, side == "candidate")] if scores else []
+            while todo := [case for case, answers in owed.items() for _ in answers]:
+                asked, twinned = repeats.next_launch(todo)
+                launched.append(len(asked) * (1 + twinned))
+                for case in asked:
+                    if scores := owed[case].pop(0):
+                        repeats.see(commits[side], case, scores)
+                    if twinned:
+                        repeats.see_twin(evaluate(side, case) != scores)
 
 
 def evaluator(rng, score=binary, **means):

@@ -1,7 +1,9 @@
 """The hill climb: schedules, the brief, the holdout, budgets, and noise."""
 
 import json
+import random
 import threading
+from collections import Counter
 
 import pytest
 
@@ -165,4 +167,23 @@ def test_each_fixed_mode_runs_its_trials_and_replays(tell, mode):
     story.script = [fixes("T-1", "T-2", "T-3")]
     story.run()
     assert story.checkpoints("candidate_gate")[0]["artifact"]["promoted"] and story.host.pull_requests()
+    story.focus("replay")
+
+
+@pytest.mark.parametrize("seeded", [True, False])
+def test_a_launch_repeats_a_case_only_once_the_evaluator_has_shown_that_repeats_are_independent(tell, seeded):
+    story = tell(cases={f"N-{n}": 0.6 for n in range(24)}, gate={"mode": "paired", "trials": 8}, budget={"attempts": 0})
+    story.settings["evaluator"]["deterministic"] = False
+
+    def judge(case, value):
+        chance = random.Random(f"{len(story.launches)} {case}") if seeded else story.random
+        return {"case": case, "scores": {"right": chance.random() < 0.6}}
+
+    story.judge = judge
+    story.run()
+    most = max(max(Counter(launch.cases).values()) for launch in story.launches)
+    assert most == 2 if seeded else most > 2
+    twins = len(story.rollouts) - 24 * 8
+    assert 0 < twins < 40 and story.status()["spend"]["rollouts"] == len(story.rollouts)
+    assert {fact["rollouts"] for fact in story.checkpoints("case_refresh")[0]["artifact"]["facts"]} == {8}
     story.focus("replay")
