@@ -20,7 +20,7 @@ def berth(launcher: Launcher, folder: Path) -> Path:
     if launcher.backend != "landlock":
         return folder
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "focus-optimizer"
-    for origin in cache.glob("*/origin"):
+    for origin in (other / "origin" for other in cache.glob("*")):
         if origin.is_symlink() and not origin.exists():  # its state folder was deleted
             scan.remove(origin.parent)
     stand_in = cache / digest(str(folder))[:16]
