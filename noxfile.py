@@ -41,7 +41,8 @@ def crash(session: nox.Session) -> None:
 def presets(session: nox.Session) -> None:
     """The real agent and evaluator programs, installed by name."""
     install(session, "test")
-    session.run("pytest", "-m", "presets or not presets", "tests/agents", "tests/evaluators", *session.posargs)
+    folders = ("tests/agents", "tests/evaluators", "tests/onboarding")
+    session.run("pytest", "-n", "auto", "-m", "", *folders, *session.posargs)
 
 
 @nox.session
