@@ -3,7 +3,8 @@
 import base64
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from urllib.parse import quote
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)")
@@ -54,6 +55,15 @@ def without_lines(text: str, naming: Iterable[str]) -> str:
     """Drops each line that names one of these cases, since the rest of the line may tell what the case holds."""
     named = mentions(text, naming)
     return "\n".join("[a line was left out]" if named.search(line) else line for line in text.split("\n"))
+
+
+def without_paths(text: str, trees: Iterable[Path], named: Mapping[Path, str]) -> str:
+    """Makes paths in `trees` relative, and calls each folder in `named` by its name."""
+    short = {f"{tree}{end}": name for tree in trees for end, name in (("/", ""), ("", "."))}
+    short |= {str(folder): name for folder, name in named.items()}
+    for path in sorted(short, key=len, reverse=True):
+        text = text.replace(path, short[path])
+    return text
 
 
 class Secrets:

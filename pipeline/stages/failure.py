@@ -6,7 +6,7 @@ from pipeline.core.gate.protocol import Finding
 from pipeline.core.headline import headline
 from pipeline.core.lease import InProgress
 from pipeline.core.spend import Spend
-from pipeline.core.text import clip, one_line
+from pipeline.core.text import clip, one_line, without_paths
 from pipeline.core.trouble import RULES, Kind, Trouble
 from pipeline.stages.context import Context
 
@@ -53,7 +53,7 @@ def record_error(
     tree = ctx.workshop.sites.workspace.tree if trouble.log else ctx.settings.state
 
     def tidy(text: str) -> str:
-        return ctx.secrets.scrub(text).replace(f"{tree}/", "").replace(str(ctx.settings.state), "state_dir")
+        return without_paths(ctx.secrets.scrub(text), [tree], {ctx.settings.state: "state_dir"})
 
     artifact = RunError(
         error=trouble.kind,

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pipeline.core.errors import ProgramError
 from pipeline.core.settings import AgentSettings
-from pipeline.core.text import clip
+from pipeline.core.text import clip, without_paths
 from pipeline.programs.agent import home as homes
 from pipeline.programs.agent.command import expand
 from pipeline.programs.agent.events import Tally
@@ -90,9 +90,9 @@ def run_agent(
         _settle(preset, tally, home, ended)
 
     trouble = _trouble(ended, report, tally.trouble, unreadable)
-    folders = {site.tree: ".", home: "~", scratch: "$TMPDIR"}
+    trees, named = (site.tree, site.tree.resolve()), {home: "~", home.resolve(): "~", scratch: "$TMPDIR"}
     summary, process, journal, insights = (
-        clip(_without_paths(launcher.secrets.scrub(getattr(report, name, "")), folders), MAX_NOTE).strip()
+        clip(without_paths(launcher.secrets.scrub(getattr(report, name, "")), trees, named), MAX_NOTE).strip()
         for name in ("summary", "process", "journal", "insights")
     )
     # A preset's report is written by a model, which can only guess the cost.
@@ -150,11 +150,3 @@ def _trouble(ended: Exit, report: Report | None, told: str, unreadable: str) -> 
     if told:
         return f"The agent {told}, and {ended.ending}."
     return unreadable if ended.ok else f"The agent {ended.ending}."
-
-
-def _without_paths(text: str, folders: Mapping[Path, str]) -> str:
-    spellings = {str(path): short for folder, short in folders.items() for path in (folder, folder.resolve())}
-    for path in sorted(spellings, key=len, reverse=True):
-        short = spellings[path]
-        text = text.replace(f"{path}/", f"{short}/".removeprefix("./")).replace(path, short)
-    return text
