@@ -1,6 +1,5 @@
 """`focus cases`, and the look at the base that it shares with `init` and `doctor`."""
 
-import fcntl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -17,6 +16,7 @@ from pipeline.core.result import Result
 from pipeline.core.settings import Settings, load_settings
 from pipeline.core.text import clean, plural, some
 from pipeline.git.repo import Repo, copy_objects
+from pipeline.lock import take_lock
 from pipeline.programs.evaluator import SKIPPED, Listing
 from pipeline.stages.connection import Connection, state_folder
 from pipeline.stages.launch import Order, launch_here
@@ -125,8 +125,7 @@ def _explained(error: ProgramError) -> ProgramError:
 @contextmanager
 def surveying(settings: Settings, base: Base) -> Iterator[Survey]:
     """In a folder apart from the controller's, so a run may go on meanwhile. Two surveys take turns."""
-    with (state_folder(settings) / "survey.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with take_lock(state_folder(settings) / "survey.lock"):
         yield Survey(settings, base, settings.state / "survey")
 
 

@@ -1,6 +1,5 @@
 """A forge that is only a folder: a bare repository, and a Markdown file for each issue, pull request and comment."""
 
-import fcntl
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from pygit2.enums import RepositoryOpenFlag
 from pipeline.core.errors import ForgeError
 from pipeline.forge.base import Comment, Issue, PullRequest, Repository
 from pipeline.forge.page import Page, numbered, read_text, touching
+from pipeline.lock import take_lock
 
 CONTROLLER = "focus"
 OWNER = "owner"  # the author of a page that names none
@@ -138,9 +138,8 @@ class LocalForge:
     def _writing(self) -> Iterator[None]:
         """One writer at a time; the kernel frees the lock of one that dies."""
         with touching(self.folder):
-            lock = (self.folder / ".lock").open("w")
+            lock = take_lock(self.folder / ".lock")
         with lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
             self._before_write()
             yield
 

@@ -1,30 +1,24 @@
-"""Take turns with other runs on this machine."""
+"""Take turns with other report runs on this machine."""
 
-import fcntl
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from pipeline.core.errors import SettingsError
+from pipeline.lock import take_lock
 
 WAITING = "Waiting for another report run to finish."
 
 
-@contextmanager
-def file_lock(path: Path) -> Iterator[None]:
-    """The lock dies with its process, so a crash leaves none behind."""
+def file_lock(path: Path) -> BinaryIO:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("a")
+        try:
+            return take_lock(path, wait=False)
+        except BlockingIOError:
+            logging.getLogger("focus").info(WAITING)
+            return take_lock(path)
     except OSError as error:
         raise SettingsError(
             f"Cannot write {path}: {error.strerror}. Make its folder writable, or name another."
         ) from None
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            logging.getLogger("focus").info(WAITING)
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield

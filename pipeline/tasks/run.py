@@ -1,6 +1,5 @@
 """One scheduled run, from its first read to giving up the lease. `focus run` and `luigi --module` both come here."""
 
-import fcntl
 import os
 import signal
 import socket
@@ -16,6 +15,7 @@ from pipeline.core.errors import FocusError, SettingsError
 from pipeline.core.settings import Settings, load_settings
 from pipeline.core.shape import digest
 from pipeline.git.repo import clear_locks
+from pipeline.lock import take_lock
 from pipeline.record.writer import is_live
 from pipeline.stages import controls
 from pipeline.stages.connection import Connection, state_folder
@@ -54,9 +54,8 @@ class Run:
     def _lock(self, settings: Settings) -> bool:
         """One run at a time in a state folder. The lock dies with its holder, which the lease alone cannot tell."""
         state = state_folder(settings)
-        file = self._held.enter_context((state / "lock").open("a"))
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            file = self._held.enter_context(take_lock(state / "lock", wait=False))
         except BlockingIOError:
             return False
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()

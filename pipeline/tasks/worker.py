@@ -1,6 +1,5 @@
 """`focus worker`: measure shards from the central luigid. It opens no record and knows no stage, so it can write neither."""
 
-import fcntl
 import signal
 import threading
 import time
@@ -14,6 +13,7 @@ from pipeline.core.text import Secrets
 from pipeline.forge import open_forge
 from pipeline.git.remote import Remote
 from pipeline.git.repo import Repo, clear_locks
+from pipeline.lock import take_lock
 from pipeline.stages.connection import state_folder
 from pipeline.stages.launch import OnResults, Receipt, launch_here
 from pipeline.stages.log import log, plain_lines
@@ -61,7 +61,7 @@ def _own_folder(settings: Settings, held: ExitStack) -> Path:
         folder = state_folder(settings) / f"worker-{number}"
         folder.mkdir(exist_ok=True)
         with suppress(BlockingIOError):
-            fcntl.flock(held.enter_context((folder / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held.enter_context(take_lock(folder / "lock", wait=False))
             break
     clear_locks(folder / "cache.git")
     return folder
