@@ -1,20 +1,17 @@
 """Measure a day's cases once each. Rollouts are stored as they arrive, so no later try pays for them again."""
 
 import logging
-import secrets as tokens
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from dataclasses import replace
-from queue import SimpleQueue
-from threading import Event
+from functools import partial
 
 from pipeline.core.errors import ProgramError
 from pipeline.core.result import Result
 from pipeline.core.settings import Settings
 from pipeline.core.shape import digest
 from pipeline.core.text import plural
-from pipeline.programs.evaluator import SKIPPED, Evaluator, UnreadableResults
+from pipeline.programs.evaluator import SKIPPED, Evaluator
+from pipeline.programs.evaluator.rounds import launch_round
 from pipeline.programs.job import Site
 from pipeline.reports.store import Rollout, Store
 from pipeline.reports.summary import Fact
@@ -75,40 +72,12 @@ class Measurement:
         return None if answer.skipped else Fact.of_day(case, version, answer.scores, cost, answer.commit_sha)
 
     def _buy(self, missing: Sequence[str], versions: Mapping[str, str]) -> None:
-        """Workers launch; only this thread touches the database."""
-        workers = 1 if self._settings.format == "junit" else min(self._settings.workers, len(missing))
-        arrived: SimpleQueue[list[Result]] = SimpleQueue()
-        stop = Event()
-
-        def tick() -> None:
-            if stop.is_set():
-                raise CancelledError
-
-        def drain() -> None:
-            self._keep([result for _ in range(arrived.qsize()) for result in arrived.get()], versions)
-
+        workers = 1 if self._settings.format == "junit" else self._settings.workers
         self._cause, self._output = "The evaluator gave no result for them.", ""
-        site = replace(self._site, on_tick=tick)
-        pool = ThreadPoolExecutor(workers)
-        try:
-            launches = [
-                pool.submit(
-                    self._evaluator.run, site, missing[at::workers], arrived.put, tokens.randbits(31), self._env
-                )
-                for at in range(workers)
-            ]
-            while wait(launches, timeout=0.2).not_done:
-                drain()
-        finally:
-            stop.set()
-            pool.shutdown()
-            drain()
-        for launch in launches:
-            try:
-                if not (ended := launch.result()).ok:
-                    self._cause, self._output = f"The evaluator {ended.ending}.", ended.log or self._output
-            except UnreadableResults as error:
-                self._cause, self._output = str(error), error.log
+        keep = partial(self._keep, versions=versions)
+        for receipt in launch_round(self._evaluator, self._site, missing, workers, keep, self._env):
+            if receipt.problem:
+                self._cause, self._output = receipt.problem, receipt.log or self._output
 
     def _keep(self, results: Sequence[Result], versions: Mapping[str, str]) -> None:
         rollouts = [
