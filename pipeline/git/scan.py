@@ -8,6 +8,8 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+from pipeline.core.text import one_line
+
 Stamp = tuple[int, int]  # inode and ctime: a program can forge a size and an mtime, but not these
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -53,15 +55,17 @@ def read(root: Path, path: str, limit: int) -> bytes:
 
 
 def remove(path: Path) -> None:
-    """Delete whatever is there, however deep and whatever its permissions."""
+    """Delete whatever is there, however deep and whatever its permissions, or raise an OSError."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
     try:
         shutil.rmtree(path)
-    except (OSError, RecursionError):
-        subprocess.run(["chmod", "-R", "u+rwX", "--", path], check=True)
-        subprocess.run(["rm", "-rf", "--", path], check=True)
+    except (OSError, RecursionError):  # mode 000, or nested without end; these two tools cope, and follow no links
+        for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+            ended = subprocess.run([*command, "--", path], capture_output=True, env={"PATH": os.defpath}, check=False)
+        if ended.returncode:
+            raise OSError(f"Cannot delete a folder ({one_line(ended.stderr.decode(errors='replace'), 400)})") from None
 
 
 def ancestors(path: str, unless: Container[str] = ()) -> Iterator[str]:

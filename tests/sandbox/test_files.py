@@ -1,8 +1,10 @@
 import os
+from unittest.mock import Mock
 
 import pytest
 
 from pipeline.core.errors import ProgramError
+from pipeline.git.scan import remove
 from pipeline.programs.launcher import read_output
 
 
@@ -31,3 +33,13 @@ def test_scratch_goes_away_whatever_is_left_in_it(box):
     with box.launcher.scratch() as box.tree:
         assert box.python(code + "\nos.chmod('.', 0)").ok
     assert not box.tree.parent.exists() and outside.exists()
+
+
+def test_a_folder_that_cannot_be_deleted_is_an_os_error(tmp_path, monkeypatch):
+    for tool in ("chmod", "rm"):  # stand-ins, since real rights stop no root
+        (tmp_path / tool).write_text("#!/bin/sh\necho Read-only file system >&2; exit 1")
+        (tmp_path / tool).chmod(0o755)
+    monkeypatch.setattr(os, "defpath", str(tmp_path))
+    monkeypatch.setattr("shutil.rmtree", Mock(side_effect=PermissionError))
+    with pytest.raises(OSError, match=r"Cannot delete a folder .Read-only file system"):
+        remove(tmp_path)

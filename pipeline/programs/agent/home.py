@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.core.errors import ProgramError
+from pipeline.git.scan import remove
 from pipeline.programs.launcher import open_output, read_output
-from pipeline.programs.sandbox.files import remove
 
 MARKER = ".focus-thread"
 USD, TOKENS = ".focus-usd", ".focus-tokens"
@@ -15,10 +15,7 @@ _THREAD = re.compile(r"\w[\w-]{0,99}", re.ASCII)  # it becomes an argument, and 
 
 
 def clear(home: Path, name: str) -> None:
-    try:
-        (home / name).unlink(missing_ok=True)
-    except IsADirectoryError:
-        remove(home / name)
+    remove(home / name)
 
 
 def put(home: Path, name: str, text: str) -> None:

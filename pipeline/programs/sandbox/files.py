@@ -2,17 +2,16 @@
 
 import errno
 import os
-import shutil
 import stat
-import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from pipeline.core.errors import ProgramError
 from pipeline.core.text import one_line
+from pipeline.git.scan import remove
 
 
 def open_output(path: Path) -> BinaryIO | None:
@@ -51,14 +50,6 @@ def read_output(path: Path, limit: int) -> bytes | None:
         return file.read(size)
 
 
-def remove(folder: Path) -> None:
-    try:
-        shutil.rmtree(folder)
-    except (OSError, RecursionError):  # mode 000, or nested without end; these two tools cope, and follow no links
-        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
-            subprocess.run([*command, "--", folder], capture_output=True, env={"PATH": os.defpath}, check=False)
-
-
 @contextmanager
 def temporary() -> Iterator[Path]:
     """An empty folder that other users cannot enter, whatever mode a program gives it."""
@@ -67,4 +58,5 @@ def temporary() -> Iterator[Path]:
         (outer / "s").mkdir()
         yield outer / "s"
     finally:
-        remove(outer)
+        with suppress(OSError):  # litter must not cost the result of a paid launch
+            remove(outer)
