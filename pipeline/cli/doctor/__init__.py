@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from pipeline.cli.cases import Base, Survey, criteria, open_checkout, surveying
 from pipeline.cli.doctor import outside, programs
 from pipeline.cli.doctor.breakage import breakage
 from pipeline.cli.doctor.budget import budget
 from pipeline.cli.doctor.holdout import holdout
 from pipeline.cli.doctor.rows import Rows
+from pipeline.cli.survey import Base, Survey, criteria, open_checkout, surveying
 from pipeline.core.contract import Focus
 from pipeline.core.errors import ContractError, FocusError
 from pipeline.core.evidence import select

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
-from pipeline.cli.cases import Survey
 from pipeline.cli.doctor.rows import Finding
+from pipeline.cli.survey import Survey
 from pipeline.core.policy import Patterns, Policy
 from pipeline.core.result import Result
 from pipeline.core.text import some

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from pipeline.cli.cases import Survey
 from pipeline.cli.doctor.programs import without_model
 from pipeline.cli.doctor.rows import Finding
+from pipeline.cli.survey import Survey
 from pipeline.core.errors import ProgramError
 from pipeline.core.text import plural, some
 from pipeline.programs.job import Job, Site

@@ -3,8 +3,8 @@
 import os
 from contextlib import suppress
 
-from pipeline.cli.cases import Base
 from pipeline.cli.doctor.rows import Finding
+from pipeline.cli.survey import Base
 from pipeline.core.errors import ForgeError
 from pipeline.core.settings import NotifySettings, Settings
 from pipeline.core.text import Secrets

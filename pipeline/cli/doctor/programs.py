@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from pipeline.cli.cases import Survey
 from pipeline.cli.doctor.rows import Finding
+from pipeline.cli.survey import Survey
 from pipeline.core.errors import ProgramError
 from pipeline.core.settings import AgentSettings, Program, Settings
 from pipeline.core.text import plural, some

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pygit2
 
-from pipeline.cli.cases import Base, open_checkout, surveying
 from pipeline.cli.init import programs
 from pipeline.cli.init.project import Project
 from pipeline.cli.init.remote import LOCAL, Kind, forge_table
 from pipeline.cli.init.schedulers import Scheduler, write_recipe
 from pipeline.cli.init.text import failing, focus_text, settings_text
+from pipeline.cli.survey import Base, open_checkout, surveying
 from pipeline.core.errors import FocusError, ProgramError, SandboxError
 from pipeline.core.result import Result
 from pipeline.core.settings import Settings, load_settings
