@@ -1,6 +1,5 @@
 """The stages as Luigi tasks: baseline, case refresh, candidate, tests, challenger, gate, Draft PR."""
 
-import html
 import secrets
 import time
 from collections.abc import Iterator
@@ -15,16 +14,16 @@ from pipeline.core.errors import FocusError
 from pipeline.core.headline import headline
 from pipeline.core.shape import digest
 from pipeline.stages.context import Context
-from pipeline.stages.log import plain_lines
 from pipeline.tasks import wiring
 from pipeline.tasks.run import Run
 from pipeline.tasks.target import CheckpointTarget
+from pipeline.tasks.visualizer import PlainTask, as_html
 
 HIDDEN = luigi.parameter.ParameterVisibility.HIDDEN  # digests would crowd everything else out of luigid's page
 RUNS: dict[str, Run] = {}  # Luigi rebuilds tasks from their parameters, so they find their run by name
 
 
-class _InRun(luigi.Task):
+class _InRun(PlainTask):
     # A name of its own keeps luigid from taking this run for one that has just ended, or died.
     run_id = luigi.Parameter(default=secrets.token_hex(4))
     _unheard = False
@@ -36,21 +35,18 @@ class _InRun(luigi.Task):
         return RUNS[self.run_id]
 
     def tell(self, status: str, percent: int | None = None, url: str | None = None) -> None:
-        """For luigid's visualizer, which puts a status line into its page as HTML."""
+        """For luigid's visualizer."""
         reporter: Any = self  # Luigi lends a task these three only while it runs
         if self._unheard:
             return
         try:
-            reporter.set_status_message(html.escape(plain_lines.secrets.scrub(status), quote=False))
+            reporter.set_status_message(as_html(status))
             if percent is not None:
                 reporter.set_progress_percentage(percent)
             if url:
                 reporter.set_tracking_url(url)
         except luigi.rpc.RPCError:  # paid work is not thrown away for a status line
             self._unheard = True
-
-    def on_failure(self, exception: BaseException) -> str:
-        return html.escape(plain_lines.secrets.scrub(str(exception)), quote=False)
 
 
 class _Stage(_InRun):

@@ -1,7 +1,6 @@
 """The signal reports as Luigi tasks. Every scheduled run imports this file, so the work is imported on use."""
 
 import datetime
-import html
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -12,6 +11,7 @@ from pipeline.core.errors import FocusError
 from pipeline.core.settings import load_settings
 from pipeline.reports.window import DAYS, Period, Window
 from pipeline.stages.log import plain_lines
+from pipeline.tasks.visualizer import PlainTask
 
 _UNSET: Any = None
 _A_MONDAY = datetime.date(2001, 1, 1)
@@ -44,7 +44,7 @@ def _finished(period: Period) -> set[datetime.date]:
         return set()
 
 
-class _Report(luigi.Task):
+class _Report(PlainTask):
     """Only `run` raises a FocusError, since Luigi would print a traceback for one from anywhere else."""
 
     period: ClassVar[Period]
@@ -74,10 +74,6 @@ class _Report(luigi.Task):
 
     def complete(self) -> bool:
         return self.date in _finished(self.period)
-
-    def on_failure(self, exception: BaseException) -> str:
-        """For luigid's visualizer."""
-        return html.escape(plain_lines.secrets.scrub(str(exception)))
 
     def run(self) -> None:
         from pipeline.reports.produce import produce
