@@ -1,6 +1,9 @@
 """JUnit XML, as test runners really write it."""
 
+import codecs
+import io
 import re
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -16,9 +19,14 @@ from pipeline.programs.launcher import read_output
 MAX_BYTES = 64 << 20
 MAX_ELEMENTS = 1_000_000
 MAX_DEPTH = 100
+CHUNK_BYTES = 256 << 10
+KEPT = 8000  # characters at each end of a failure; far more than is shown, so no secret cut in half here is ever seen
 _UNDECODED = "\ufdd0"  # a noncharacter, standing for bytes that are not UTF-8
 _ESCAPE_REFERENCE = re.compile(r"&#(?:27|x0*1[bB]);")
 _ILLEGAL = re.compile(r"&#0*(?:[0-8]|1[124-9]|2\d|3[01]|x0*(?:[0-8bcefBCEF]|1[\da-fA-F]));|[\ufffe\uffff]")
+# Up to the last place that is inside no colour code and no character reference; the surest kind of place comes first.
+_WHOLE = re.compile(rf".*\n|.*(?=(?:\x1b|{_ESCAPE_REFERENCE.pattern})[\[\]])|.*(?=[&\x1b])|.*", re.DOTALL)
+_IN_LONG_MESSAGE = re.compile(rf'<\w+\s[^<>]*message="[^"<]{{{KEPT},}}+\Z')
 
 
 class Outcome(IntEnum):
@@ -48,20 +56,54 @@ def read_junit(path: Path) -> dict[str, Verdict]:
 
 
 def parse_junit(data: bytes) -> dict[str, Verdict]:
-    # Runners copy a test's output into the report as it came, and one stray byte must not cost every result.
-    text = re.sub("[\udc80-\udcff]+", _UNDECODED, data.decode("utf-8-sig", "surrogateescape"))
-    text = _ILLEGAL.sub("", clean(_ESCAPE_REFERENCE.sub("\x1b", text))).strip()
     report = _Report()
     parser = DefusedXMLParser(target=report)
     try:
-        if text:
-            parser.feed(text)
+        begun = False
+        for piece in _without_middles(map(_legal, _pieces(data))):
+            if text := piece if begun else piece.lstrip():
+                parser.feed(text)
+                begun = True
+        if begun:
             parser.close()
     except DefusedXmlException:
         raise _refusal("declares XML entities, which can expand without limit", "Remove its DOCTYPE") from None
     except ParseError as error:
         raise _refusal(f"is not well-formed UTF-8 XML ({error})", "Write one whole report, as UTF-8") from None
     return report.verdicts
+
+
+def _pieces(data: bytes) -> Iterator[str]:
+    """Never the whole text at once: one emoji makes each copy of it take four bytes a character."""
+    decoder, text = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape"), ""
+    for start in range(0, len(data), CHUNK_BYTES):
+        held, last = len(text), start + CHUNK_BYTES >= len(data)
+        text += decoder.decode(data[start : start + CHUNK_BYTES], last)
+        if not last and (whole := _WHOLE.match(text, held)):
+            yield text[: whole.end()]
+            text = text[whole.end() :]
+    yield text
+
+
+def _legal(text: str) -> str:
+    """Runners copy a test's output into the report as it came, and one stray byte must not cost every result."""
+    text = re.sub("[\udc80-\udcff]+", _UNDECODED, text)
+    return _ILLEGAL.sub("", clean(_ESCAPE_REFERENCE.sub("\x1b", text)))
+
+
+def _without_middles(pieces: Iterable[str]) -> Iterator[str]:
+    """The parser holds an attribute whole, so of the pieces that lie deep inside a `message` only the last goes on."""
+    inside, before, last = False, "", ""
+    for piece in pieces:
+        if inside and '"' not in piece and "<" not in piece:
+            last = piece
+            continue
+        yield last + piece
+        inside, before, last = bool(_IN_LONG_MESSAGE.search(before + piece)), piece, ""
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * KEPT else f"{text[:KEPT]} … {text[-KEPT:]}"
 
 
 def _refusal(problem: str, fix: str) -> ProgramError:
@@ -75,7 +117,7 @@ class _Report:
         self.verdicts: dict[str, Verdict] = {}
         self._open: list[tuple[str, dict[str, str]]] = []
         self._elements = 0
-        self._text: list[str] = []
+        self._text = io.StringIO()
         self._found: list[Verdict] = []
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -91,15 +133,18 @@ class _Report:
 
     def data(self, text: str) -> None:
         if self._open[-1][0] in _CHILDREN:
-            self._text.append(text)
+            self._text.write(text)
+            if self._text.tell() > 4 * KEPT:
+                kept, self._text = _ends(self._text.getvalue()), io.StringIO()
+                self._text.write(kept)
 
     def end(self, _tag: str) -> None:
         tag, attributes = self._open.pop()
         if tag in _CHILDREN:
-            summary, detail = attributes.get("message", "").strip(), "".join(self._text).strip()
+            summary, detail = _ends(attributes.get("message", "")).strip(), self._text.getvalue().strip()
             message = detail if summary in detail else f"{summary}\n{detail}".strip()
-            self._found.append(Verdict(_CHILDREN[tag], message.replace(_UNDECODED, "\ufffd")))
-            self._text = []
+            self._found.append(Verdict(_CHILDREN[tag], _ends(message).replace(_UNDECODED, "\ufffd")))
+            self._text = io.StringIO()
         elif tag == "testcase":
             name = self._name(attributes)
             self.verdicts[name] = max(self.verdicts.get(name, Verdict(Outcome.PASSED)), *self._found)

@@ -1,5 +1,6 @@
 """The JUnit reader, and the evaluator and test suite that rest on it."""
 
+import tracemalloc
 from xml.sax.saxutils import quoteattr
 
 import pytest
@@ -10,7 +11,7 @@ from pipeline.core.errors import ProgramError
 from pipeline.core.result import Result
 from pipeline.core.settings import Program
 from pipeline.programs.evaluator import SKIPPED, UnreadableResults
-from pipeline.programs.junit import MAX_BYTES, Outcome, parse_junit
+from pipeline.programs.junit import CHUNK_BYTES, KEPT, MAX_BYTES, Outcome, parse_junit
 from pipeline.programs.suite import run_suite
 from tests.support import tools
 
@@ -60,6 +61,31 @@ def test_reports_as_runners_write_them(data):
 def test_dialects(cases, expected):
     verdicts = parse_junit(f'<testsuite name="root">{cases}</testsuite>'.encode())
     assert {case: verdict.outcome for case, verdict in verdicts.items()} == expected
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b" "])
+@pytest.mark.parametrize("form", ["<failure>%s</failure>", '<failure message="%s"/>'])
+def test_a_huge_failure_takes_little_memory_and_keeps_both_ends(form, line_end):
+    noise = (b"\x1b[31m" + b"x" * 990 + b"\xff" + line_end) * 12_000
+    report = f'<testsuite><testcase name="a">{form}</testcase></testsuite>'.encode()
+    data = report % ("😀 first".encode() + noise + b"last")
+    tracemalloc.start()
+    try:
+        outcome, message = parse_junit(data)["a"]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < len(data)
+    assert outcome is FAILED and len(message) == 2 * KEPT + 3
+    assert message.startswith("😀 firstxxx") and message.split()[-2:] == ["x" * 990 + "\ufffd", "last"]
+
+
+@pytest.mark.parametrize("code", ["\x1b[31m", "&#27;[0m", "&#x1;", "\x1b]8;;a&amp;b\x1b\\", "\x00"])
+def test_a_chunk_may_end_anywhere(code):
+    head, tail = b"<testsuite>", f'<testcase name="a"><failure>{code}账😀</failure></testcase></testsuite>'.encode()
+    for inside in range(tail.index(b"<failure>"), tail.index(b"</failure>")):
+        data = head.ljust(CHUNK_BYTES - inside) + tail
+        assert parse_junit(data) == {"a": (FAILED, "账😀")}
 
 
 BOMB = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10 if n else "ha"}">' for n in range(10))
