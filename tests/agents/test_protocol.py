@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import tomllib
 from pathlib import Path
 
@@ -91,6 +92,23 @@ def test_behind_a_gateway_without_prices_the_cost_is_the_agents_word_or_unknown(
 def test_metering_overrules_the_agents_word(desk):
     desk.gateway["prices"] = {"input": 1, "output": 1}
     assert reporting(desk, DONE | {"cost": 5}, gateways=["model"]).usd == 0
+
+
+@pytest.mark.parametrize(("report", "status"), [(GIVE_UP, "failed"), (DONE, "done")])
+def test_giving_up_after_a_refusal_for_the_budget_is_trouble(desk, report, status):
+    desk.gateway["prices"] = {"input": 1000, "output": 1000}
+    (desk.tree / "report").write_text(json.dumps(report))
+    code = """
+import http.client, os, shutil
+gateway = http.client.HTTPConnection(os.environ["TEAM_URL"].removeprefix("http://"))
+gateway.request("POST", "/v1/messages", '{"max_tokens": 100}', {"x-api-key": os.environ["TEAM_PASS"]})
+assert gateway.getresponse().status == 402
+shutil.copy("report", os.environ["FOCUS_REPORT"])
+"""
+    desk.agent |= {"command": [sys.executable, "-c", code], "gateways": ["model"]}
+    turn = desk.turn(usd_limit=0.01)
+    assert turn.exit.ok and turn.exit.over_budget
+    assert (turn.status, "`budget.usd`" in turn.trouble) == (status, status == "failed")
 
 
 def test_a_command_can_resume_once_it_has_run_in_its_home(desk):

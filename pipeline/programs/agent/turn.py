@@ -141,10 +141,10 @@ def _settle(preset: Preset, tally: Tally, home: Path, ended: Exit) -> None:
 
 
 def _trouble(ended: Exit, report: Report | None, told: str, unreadable: str) -> str:
+    if ended.over_budget and not (report and report.status == "done" and ended.ok and not told):
+        return "The agent was stopped: its next request could have passed `budget.usd`."
     if report and report.status == "give_up":
         return ""
-    if ended.over_budget and not (report and ended.ok and not told):
-        return "The agent was stopped: its next request could have passed `budget.usd`."
     if ended.timed_out:
         return "The agent timed out. If it needs longer, raise its `timeout_seconds`."
     if told:
