@@ -6,9 +6,11 @@ from statistics import fmean, variance
 from pydantic import ValidationError
 
 from pipeline.cli.rehearsal import rehearsal
+from pipeline.cli.report.levels import rollout_scores
 from pipeline.core.checkpoint import Baseline
 from pipeline.core.errors import ContractError, FocusError
 from pipeline.core.evidence import Evidence, Measurement
+from pipeline.core.gate.fixed import Z95
 from pipeline.core.shape import explain
 from pipeline.core.text import plural, some
 from pipeline.stages.baseline import measure_base
@@ -49,16 +51,13 @@ def _summary(evidence: Evidence) -> str:
         f"{len(measured) - len(failing):,} passing, {len(failing):,} failing, {len(facts) - len(measured):,} unmeasured."
     ]
     lines += [f"Failing: {some(failing, 20)}"] * bool(failing)
-    spread = {
-        case: variance([fmean(scores.get(name, 1.0) for name in focus.blocking) for scores in fact.samples])
-        for case, fact in measured.items()
-        if len(fact.samples) > 1
-    }
+    scores = {case: rollout_scores(fact, evidence.roster) for case, fact in measured.items()}
+    spread = {case: variance(values) for case, values in scores.items() if len(values) > 1}
     if not spread:
         why = "the evaluator is deterministic" if evidence.roster.deterministic else "it takes `--trials 2` or more"
         return "\n".join([*lines, f"Noise: not measured, since {why}."])
     flaky = sorted((case for case in spread if spread[case]), key=spread.__getitem__, reverse=True)
-    luck = 1.96 * (fmean(spread.values()) / len(measured)) ** 0.5
+    luck = Z95 * (fmean(spread.values()) / len(measured)) ** 0.5
     lines.append(f"Noise: {len(flaky):,} of {plural(len(spread), 'case')} changed between rollouts.")
     return "\n".join(
         [

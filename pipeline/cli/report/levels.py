@@ -6,9 +6,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pipeline.core.evidence import CaseFacts, Facts, Roster, mean_score
+from pipeline.core.gate.fixed import Z95
 from pipeline.core.gate.protocol import Verdict
-
-Z95 = 1.96
 
 
 class Level(NamedTuple):
@@ -19,7 +18,7 @@ class Level(NamedTuple):
 
 def measured(facts: Facts, roster: Roster, cases: Sequence[str]) -> Level | None:
     """The mean over `cases`, if each of them has a score."""
-    values = [_values(facts[case], roster) if case in facts else [] for case in cases]
+    values = [rollout_scores(facts[case], roster) if case in facts else [] for case in cases]
     if not values or not all(values):
         return None
     return Level(mean_score(facts, roster.focus, cases) or 0.0, 0.0 if roster.deterministic else _margin(values))
@@ -34,7 +33,8 @@ def estimated(parent: Level, verdict: Verdict) -> Level:
     return Level(min(1.0, max(0.0, parent.score + verdict.gain)), hypot(parent.margin, verdict.margin), True)
 
 
-def _values(fact: CaseFacts, roster: Roster) -> list[float]:
+def rollout_scores(fact: CaseFacts, roster: Roster) -> list[float]:
+    """Each rollout's mean blocking score. A criterion that it lacks is missing data."""
     rollouts = ([scores[name] for name in roster.focus.blocking if name in scores] for scores in fact.samples)
     return [sum(scores) / len(scores) for scores in rollouts if scores]
 
