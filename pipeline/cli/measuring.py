@@ -38,7 +38,8 @@ def evaluate_base(output: Path | None, trials: int) -> None:
             rollouts = tuple(evidence.on(baseline.base_sha))
             scope = {name: value for name, value in baseline.scope._asdict().items() if name != "issue"}
             output.write_text(
-                Measurement(**scope, rollouts=rollouts).model_dump_json(exclude_none=True), encoding="utf-8"
+                Measurement(**scope, spend=ctx.journal.spend, rollouts=rollouts).model_dump_json(exclude_none=True),
+                encoding="utf-8",
             )
             print(f"Wrote {output}. `focus import-baseline {output}` saves the next run from paying for it again.")
 

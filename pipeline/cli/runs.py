@@ -4,7 +4,7 @@ import time
 
 from pipeline.core.errors import ChatError, ForgeError
 from pipeline.core.trouble import RULES
-from pipeline.stages.log import log
+from pipeline.stages.log import describe, log
 from pipeline.tasks.dag import execute
 from pipeline.tasks.run import Run
 
@@ -48,6 +48,17 @@ def _worth_repeating(run: Run, worked: bool) -> bool:
 
 
 def dry_run() -> int:
+    from pipeline.stages.failure import Recorded
+
+    try:
+        _rehearse()
+    except Recorded as error:
+        log.error("%s", describe(error))
+        return FAILED
+    return 0
+
+
+def _rehearse() -> None:
     """No PR is opened even on the copy, so the holdout stays sealed."""
     from pipeline.cli.rehearsal import rehearsal
 
@@ -61,4 +72,3 @@ def dry_run() -> int:
             print(ctx.repo.patch(attempt.baseline.base_sha, attempt.sha))
         elif step.control:
             log.info("%s", step.says)
-    return 0

@@ -26,7 +26,7 @@ Stage = Literal[
     "notification",
 ]
 Outcome = Literal["candidate_accepted", "candidate_rejected", "no_candidate", "run_error"]
-Action = Literal["wait", "pause", "resume", "triage", "hand-off", "stop", "merged"]
+Action = Literal["wait", "pause", "resume", "triage", "hand-off", "stop", "merged", "reopened"]
 Cause = Literal["resume_limit", "failures", "agent_gone", "work_gone", "no_agent_left", "pr_closed"]
 Sha = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
@@ -52,6 +52,7 @@ class Turn(Shape):
     charged: bool  # it uses up one of `budget.attempts`
     start_sha: Sha  # what the workspace held
     case: str | None = None  # the one that a narrow schedule picked
+    tokens: int | None = None  # where a preset reports them
 
 
 class _Artifact(Shape):

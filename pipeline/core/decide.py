@@ -52,8 +52,8 @@ class Step:
 
 
 def decide(history: History, focus: Focus, settings: Settings, observed: Observed) -> Step:
-    step = _held(history) or _review(history, observed) or _stopped(history, focus, observed)
-    step = step or _search(history, focus, settings, observed)
+    step = _held(history) or _review(history, observed) or _failing(history)
+    step = step or _stopped(history, focus, observed) or _search(history, focus, settings, observed)
     error = history.error and history.error.of(RunError)
     costly = step.do not in ("rest", "control")
     if costly and settings.probe and error and RULES[error.error].probe and not observed.probed:
@@ -100,28 +100,34 @@ def _review(history: History, observed: Observed) -> Step | None:
     """What the issue's pull requests call for, if anything."""
     for pr in observed.prs:
         offered = history.offers.get(pr.head_sha)
-        if not offered and pr.number not in history.drafts and history.current is history.best:
-            offered = history.best  # opened just before a crash, and a person has pushed to it since
+        if not offered and pr.number not in history.drafts and history.current in (None, history.last_best):
+            offered = history.last_best  # opened just before a crash, and a person has pushed to it since
         if offered and not offered.draft:
             return _offer(offered)
-        if pr.number not in history.drafts or history.settled.get(pr.number, "open") == pr.state or pr.state == "open":
+        if pr.number not in history.drafts or history.settled.get(pr.number, "open") == pr.state:
             continue
+        if pr.state == "open":
+            return _note(
+                "awaiting_review", Control(action="reopened", pr=pr.number, message=f"PR {pr.number} is open again.")
+            )
         if pr.state == "merged":
             return _note("working", Control(action="merged", pr=pr.number, message=f"PR {pr.number} was merged."))
         return triage(
             "pr_closed", f"PR {pr.number} was closed without a merge. Say on it what should change", pr.number
         )
     for pr in observed.prs:
-        untouched = pr.draft and pr.head_sha in history.offers and pr.number not in history.settled
+        untouched = pr.draft and pr.head_sha in history.offers
         if pr.state == "open" and not (pr.conflicts and untouched):
             note = " It conflicts with the base, but a person has taken it over." if pr.conflicts else ""
             return _rest("awaiting_review", f"The PR is waiting for review: {pr.url}{note}")
-    for pr in observed.prs:
-        merged = history.drafts.get(pr.number) if pr.state == "merged" else None
-        if merged and merged.baseline.base_sha == observed.base_sha:
-            return _rest(
-                "waiting", "The PR was merged after this run read the base. The next run measures the new one."
-            )
+    return None
+
+
+def _failing(history: History) -> Step | None:
+    if history.failures >= MAX_PAID_FAILURES or (history.error and history.wasted + 1 >= MAX_PAID_FAILURES):
+        return triage(
+            "failures", f"The same candidate or baseline failed {MAX_PAID_FAILURES} times, at a cost. Mend the cause"
+        )
     return None
 
 
@@ -138,7 +144,7 @@ def _stopped(history: History, focus: Focus, observed: Observed) -> Step | None:
         )
     if not history.stop or not _binds(control := history.stop.of(Control), history, focus, observed.spend):
         return None
-    best = history.best
+    best = history.last_best
     if best and history.stop.focus_digest != focus.digest:  # the best may meet the edited goal
         return None
     if best and not best.draft and focus.gate.draft_on_improvement and best.baseline.focus_digest == focus.digest:
@@ -147,10 +153,6 @@ def _stopped(history: History, focus: Focus, observed: Observed) -> Step | None:
 
 
 def _search(history: History, focus: Focus, settings: Settings, observed: Observed) -> Step:
-    if history.failures >= MAX_PAID_FAILURES:
-        return triage(
-            "failures", f"The evaluation failed {history.failures} times in a row, at a cost. Mend the evaluator"
-        )
     if history.trouble and history.resumes >= max(
         settings.repair.resume_limit, history.trouble.of(RunError).turn is None
     ):
@@ -162,8 +164,7 @@ def _search(history: History, focus: Focus, settings: Settings, observed: Observ
     current = history.current
     if current and current.candidate:
         return _measure(current)
-    resuming = history.trouble and history.baseline and history.trouble.scope == history.baseline.scope
-    if work := history.unfinished or (None if resuming else history.former_best):
+    if work := history.unfinished or (None if current else history.former_best):
         return Step(
             "carry", f"Carry {work.sha[:12]} forward to the current base.", attempt=history.next_number, work=work
         )
@@ -217,9 +218,6 @@ def _turn(history: History, focus: Focus, settings: Settings, observed: Observed
         return stop(cap, need)
     if isinstance(agent := _agent(history, settings), Step):
         return agent
-    saved = (
-        trouble.saved_sha if trouble and history.trouble and history.trouble.scope == history.baseline.scope else None
-    )
     turn = Turn(
         repair=history.repair.repair if history.repair else f"repair-{history.repairs + 1}",
         agent=agent.name,
@@ -227,7 +225,7 @@ def _turn(history: History, focus: Focus, settings: Settings, observed: Observed
         resume=history.resumes + 1 if trouble else 0,
         thread="new",
         charged=charged,
-        start_sha=saved or parent_sha(history),
+        start_sha=history.saved.sha if history.saved else parent_sha(history),
     )
     number = history.current.number if history.current else history.next_number
     step = Step("turn", f"Ask {agent.name} for attempt {number}.", attempt=number, turn=turn)

@@ -14,11 +14,14 @@ from pipeline.core.gate.protocol import Judging, Plan, Reply, Request, Sample, S
 from pipeline.core.repeats import Repeats
 from pipeline.core.result import Scores
 from pipeline.core.shape import Shape, digest
+from pipeline.core.spend import Spend
 from pipeline.core.text import one_line, some
+from pipeline.core.trouble import Trouble
 
 # gate: asked for by the gate. brief: the parent, measured for a brief. check: the parent, run in turn with a candidate
 # that gives errors. holdout: scored for the PR. twin: a second answer in one launch, see `Repeats`.
 Purpose = Literal["gate", "brief", "check", "holdout", "twin"]
+RELIABLE = 0.85
 
 
 class Rollout(Shape):
@@ -40,6 +43,11 @@ class Rollout(Shape):
         return self.mark in (None, "skipped")
 
 
+class BaseTests(Shape):
+    failing: tuple[str, ...]
+    passing: tuple[str, ...]
+
+
 class Roster(Shape):
     """What a baseline fixes for the attempts that rest on it."""
 
@@ -49,7 +57,7 @@ class Roster(Shape):
     targets: tuple[str, ...]
     holdout: tuple[str, ...]
     scorer: tuple[str, ...]  # files that hold the cases or decide a score
-    red_tests: tuple[str, ...] | None = None  # fail on the base; None where the tests write no JUnit
+    tests: BaseTests | None = None  # None where the tests write no JUnit
 
     @cached_property
     def open_cases(self) -> list[str]:
@@ -64,6 +72,7 @@ class Measurement(Shape):
     focus_digest: str
     base_sha: str
     evaluation_digest: str
+    spend: Spend
     rollouts: tuple[Rollout, ...]
 
 
@@ -108,7 +117,10 @@ class CaseFacts:
         return sum(means) / len(means) if means else None
 
     def passes(self, focus: Focus) -> bool:
-        return bool(self.samples) and all(mean >= focus.gate.pass_score - 1e-9 for mean in self.means(focus.blocking))
+        """Whether nearly every rollout passes. The gate too counts rollouts, and forgives a rare failure."""
+        line = focus.gate.pass_score
+        passed = sum(all(scores.get(name, line) >= line for name in focus.blocking) for scores in self.samples)
+        return bool(self.samples) and passed >= RELIABLE * len(self.samples)
 
 
 Facts = Mapping[str, CaseFacts]
@@ -141,7 +153,7 @@ class Evidence:
                 self.repeats.see_twin(rollout.differs)
             elif rollout.scores and rollout.paid:
                 self.repeats.see(rollout.sha, rollout.case, rollout.scores)
-            if not rollout.attempt and rollout.scores:
+            if rollout.scores and (not rollout.attempt or (rollout.purpose, rollout.sha) == ("holdout", self.base_sha)):
                 self._reported[rollout.case].update(rollout.scores)
 
     def on(self, sha: str) -> Sequence[Rollout]:
@@ -162,8 +174,11 @@ class Evidence:
     def require_criteria(self) -> None:
         seen = set().union(*self._reported.values())
         if seen and (absent := [criterion for criterion in self.roster.focus.blocking if criterion not in seen]):
-            raise ContractError(
-                f"`blocking`: no case is scored on {some(absent)}. The criteria are: {some(sorted(seen), 20)}."
+            raise Trouble(
+                "contract",
+                f"`blocking`: no case is scored on {some(absent)}. The criteria are: {some(sorted(seen), 20)}. "
+                "Edit the contract; or mend the evaluator, and run `focus resume`.",
+                names=absent,
             )
 
     def answers(

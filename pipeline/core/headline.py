@@ -25,6 +25,7 @@ _CONTROLS = {
     "hand-off": "Handed off",
     "stop": "Budget spent",
     "merged": "Merged",
+    "reopened": "Reopened",
 }
 
 

@@ -22,7 +22,7 @@ from pipeline.core.spend import Spend
 from pipeline.core.trouble import RULES
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
     number: int
     baseline: Checkpoint
@@ -33,7 +33,8 @@ class Attempt:
     draft: Checkpoint | None = None
     errors: list[Checkpoint] = field(default_factory=list)
     outcome: str | None = None
-    old_news: bool = False  # the best, carried forward unchanged: its verdict moves no stall count
+    old_news: bool = False  # the best or a repair's saved work, carried forward: its verdict moves no stall count
+    lead: float = 0.0  # its gain over the base, once it has been the best
 
     @property
     def sha(self) -> str:
@@ -80,16 +81,20 @@ class History:
     judged: dict[str, int] = field(default_factory=dict)  # tree -> the attempt that settled it
     unfinished: Work | None = None  # from an earlier scope, to carry forward
     former_best: Work | None = None
+    last_best: Attempt | None = None  # in any scope
     # The issue's own counts
     charged: int = 0
     stall: int = 0
     failures: int = 0  # in a row, that cost rollouts
+    wasted: int = 0  # baselines that were bought while a candidate was stuck on an error
     excused: Spend = field(default_factory=Spend)
     # The repair
     repair: Turn | None = None  # its last turn
     repairs: int = 0
     resumes: int = 0
     trouble: Checkpoint | None = None  # the error that the next turn resumes from
+    saved: Work | None = None  # the work that it resumes from, if that is of this scope
+    conflicted: Work | None = None  # the same before it got conflict markers, until an agent has touched it
     given_up: set[str] = field(default_factory=set)
     # Why nothing may be happening
     error: Checkpoint | None = None  # the last one, if no stage has finished since
@@ -98,7 +103,7 @@ class History:
     wait: Checkpoint | None = None
     stop: Checkpoint | None = None
     met: Checkpoint | None = None
-    resumed_since_baseline: bool = False
+    overruled: bool = False  # a person has run `focus resume` since `error`
     remeasure: bool = False
     # Pull requests and chat
     offers: dict[str, Attempt] = field(default_factory=dict)  # by the commit that the PR would hold
@@ -115,6 +120,14 @@ class History:
     @property
     def next_number(self) -> int:
         return next(reversed(self.attempts), 0) + 1
+
+    def revives(self, tree: str | None, parent_sha: str) -> Attempt | None:
+        """The attempt that was promoted with this tree over this parent, before a PR's end set the search back."""
+        earlier = self.attempts.get(self.judged.get(tree or "", 0))
+        gate = earlier and earlier.judged
+        if earlier and gate and gate.promoted and not (gate.verdict.met or earlier.draft):
+            return earlier if earlier.made.parent_sha == parent_sha else None
+        return None
 
     def add(self, checkpoint: Checkpoint) -> None:
         if checkpoint.id in self.checkpoints:
@@ -143,7 +156,7 @@ class History:
 
     def _progress(self, checkpoint: Checkpoint) -> None:
         self.error = self.wait = self.stop = None
-        self.failures = 0
+        self.failures, self.overruled = 0, False
         self.result = checkpoint
 
     def _attempt(self, checkpoint: Checkpoint) -> Attempt:
@@ -167,39 +180,48 @@ class History:
     def _baseline(self, checkpoint: Checkpoint, artifact: Baseline) -> None:
         if self.baseline and self.baseline.scope != checkpoint.scope:
             old = self.baseline.base_sha
-            saved = self.trouble and self.trouble.scope == self.baseline.scope and self.trouble.of(RunError).saved_sha
             if self.current and self.current.candidate:
                 self.unfinished = Work(self.current.sha, old)
-            elif saved:
-                self.unfinished = Work(saved, old)
+                self.wasted += bool(self.error)
+            else:
+                self.unfinished = self.conflicted or self.saved or self.unfinished
             if self.best:
                 self.former_best = Work(self.best.sha, old)
-            self.best, self.judged = None, {}
+            self.best = self.saved = self.conflicted = None
+            self.judged = {}
         self._progress(checkpoint)
         self.baselines.append(checkpoint)
-        self.current = None
+        self.current, self.remeasure = None, False
         self.met = checkpoint if artifact.verdict.met else None
-        self.remeasure = self.resumed_since_baseline = False
 
     def _turn(self, turn: Turn | None) -> None:
         if turn:
             self.repairs += not self.repair or self.repair.repair != turn.repair
-            self.repair, self.resumes = turn, turn.resume
+            self.repair, self.resumes, self.wasted = turn, turn.resume, 0
             self.charged += turn.charged
-            self.trouble = None
+            self.trouble = self.saved = self.conflicted = None
 
-    def _carried(self, sha: str | None, attempt: Attempt) -> None:
-        if sha and self.unfinished and self.unfinished.sha == sha:
-            self.unfinished = self.trouble = None
-        if sha and self.former_best and self.former_best.sha == sha:
-            self.former_best, attempt.old_news = None, True
+    def _carried(self, sha: str | None, attempt: Attempt) -> Work | None:
+        """The work that waited to be carried, if `sha` is that."""
+        work = None
+        if self.unfinished and self.unfinished.sha == sha:
+            work, self.unfinished, attempt.old_news = self.unfinished, None, bool(self.trouble)
+            if self.trouble and attempt.candidate and attempt.candidate.candidate_sha:
+                self.saved = Work(attempt.sha, attempt.baseline.base_sha)  # unless it is promoted, the repair goes on
+        if self.former_best and self.former_best.sha == sha:
+            work, self.former_best, attempt.old_news = self.former_best, None, True
+        return work
 
     def _candidate(self, checkpoint: Checkpoint, artifact: Candidate) -> None:
         attempt = self._attempt(checkpoint)
         attempt.candidate = checkpoint
+        revived = self.revives(artifact.tree, artifact.parent_sha)
         self._turn(artifact.turn)
         self._carried(artifact.carried_from, attempt)
         self._advance(checkpoint)
+        if revived:
+            self.best = self.last_best = revived
+            self.stall = 0
         if artifact.gave_up and artifact.turn:
             self.given_up.add(artifact.turn.agent)
             self.repair, self.resumes = None, 0
@@ -211,37 +233,49 @@ class History:
         stall = self.stall
         attempt = self._advance(checkpoint)
         attempt.gate, attempt.outcome = checkpoint, checkpoint.outcome
-        if not self.trouble:
-            self.resumes = 0
+        if self.saved and self.saved.sha == attempt.sha:
+            if artifact.offer_sha:
+                self.trouble = self.saved = None
+            elif artifact.verdict.gain + artifact.verdict.margin < 0:  # the repair goes on, but from the best
+                self.saved = None
         if artifact.offer_sha:
-            self.best, self.former_best = attempt, None
+            attempt.lead = (self.best.lead if self.best else 0.0) + artifact.verdict.gain
+            # Half-finished work may beat the base and still fall short of the best before it, which is then carried too.
+            if not self.last_best or attempt.lead + artifact.verdict.margin >= self.last_best.lead - 1e-6:
+                self.former_best = None
+            self.best = attempt
+            self.last_best = self.last_best if self.former_best and not artifact.verdict.met else attempt
             self.offers[artifact.offer_sha] = attempt
             self.stall = stall if attempt.old_news else 0
+        if not self.trouble:
+            self.resumes = 0
 
     def _draft(self, checkpoint: Checkpoint, artifact: Draft) -> None:
         attempt = self._advance(checkpoint)
         attempt.draft = checkpoint
         self.drafts[artifact.number] = attempt
-        self.current = self.trouble = self.unfinished = None
+        self.current = self.trouble = self.saved = self.conflicted = self.unfinished = None
+        self.former_best, self.wasted = None if attempt is self.best else Work(attempt.sha, checkpoint.base_sha), 0
 
     def _error(self, checkpoint: Checkpoint, artifact: RunError) -> None:
         rule = RULES[artifact.error]
         self.error = self.result = checkpoint
-        self.wait = None
+        self.wait, self.overruled = None, False
         self.failures += rule.canary and artifact.paid
         if rule.resume or checkpoint.attempt in self.attempts:
             attempt = self._attempt(checkpoint)
             attempt.errors.append(checkpoint)
             self._turn(artifact.turn)
-            self._carried(artifact.carried_from, attempt)
-        if rule.resume:
-            self.trouble = checkpoint
+            carried = self._carried(artifact.carried_from, attempt)
+            if rule.resume:
+                self.trouble, self.conflicted = checkpoint, carried if artifact.error == "conflict" else None
+                self.saved = Work(artifact.saved_sha, checkpoint.base_sha) if artifact.saved_sha else None
 
     def _control(self, checkpoint: Checkpoint, artifact: Control) -> None:
         if artifact.action in ("triage", "stop", "merged"):
             self.result = checkpoint
         if artifact.pr is not None:
-            self._settle(artifact.pr, "merged" if artifact.action == "merged" else "closed")
+            self._settle(artifact.pr, "closed" if artifact.action == "triage" else artifact.action)
         match artifact.action:
             case "wait":
                 self.wait = checkpoint
@@ -255,11 +289,16 @@ class History:
                 self._resume(artifact)
 
     def _settle(self, pr: int, state: str) -> None:
-        """The PR's line of work is over: the search starts again from the base."""
-        self.settled[pr] = state
-        if state == "closed" and pr in self.drafts:
-            self.declined.add(self.drafts[pr].made.patch_id)
-        self.current = self.best = self.unfinished = self.former_best = self.trouble = self.stop = self.error = None
+        """The PR's line of work is over, and the search starts again from the base; or the PR is back."""
+        self.current = self.best = self.last_best = self.unfinished = self.former_best = None
+        self.trouble = self.saved = self.conflicted = self.stop = self.error = None
+        self.settled[pr], offered = state, self.drafts[pr]
+        if state == "closed":
+            self.declined.add(offered.made.patch_id)
+        elif state == "reopened":
+            del self.settled[pr]
+            self.declined.discard(offered.made.patch_id)
+            self.former_best = Work(offered.sha, offered.baseline.base_sha)
 
     def _resume(self, artifact: Control) -> None:
         cause = self.triage.of(Control).cause if self.triage else None
@@ -268,11 +307,11 @@ class History:
         elif cause == "agent_gone":
             self.repair = None
         elif cause == "work_gone":
-            self.trouble = self.unfinished = None
+            self.trouble = self.saved = self.conflicted = self.unfinished = None
         self.remeasure |= bool(self.met)
         self.paused, self.triage, self.met = False, None, None
-        self.failures = self.resumes = 0
-        self.excused, self.resumed_since_baseline = artifact.spend, True
+        self.failures = self.resumes = self.wasted = 0
+        self.excused, self.overruled = artifact.spend, True
 
 
 def fold(checkpoints: Iterable[Checkpoint]) -> History:

@@ -15,6 +15,7 @@ class Site:
     bin: Sequence[Path] = ()  # searched before PATH: what `[setup]` installed
     on_tick: Callable[[], None] = lambda: None  # called a few times a second; if it raises, the program is killed
     usd_limit: float | None = None  # priced gateways refuse a request that could pass this
+    on_refusal: Callable[[], None] = lambda: None  # before the program hears that `usd_limit` refused a request
     on_spend: Callable[[float], None] = lambda usd: None  # the metered total so far, with open requests at their worst
 
 

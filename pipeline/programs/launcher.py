@@ -95,7 +95,9 @@ class Launcher:
                 from pipeline.programs.gateway.purse import Purse
                 from pipeline.programs.gateway.server import Gateways  # brings in an HTTP client and server
 
-                gateways = Gateways(self.settings, program.gateways, Purse(job.site.usd_limit, job.site.on_spend))
+                gateways = Gateways(
+                    self.settings, program.gateways, Purse(job.site.usd_limit, job.site.on_spend, job.site.on_refusal)
+                )
                 stack.callback(gateways.close)
                 access = gateways.open()
             policy = plan(self.settings, program, job, stack.enter_context(temporary()), access)

@@ -67,7 +67,7 @@ class Sites:
             scan.remove(store.parent)
             workspace.checkout(base)
             with self._launcher.scratch() as scratch:
-                site = Site(workspace.tree, readable=[workspace.objects], on_tick=self._on_tick)
+                site = Site(workspace.tree, readable=[workspace.objects], on_tick=self._on_tick, usd_limit=0.0)
                 ended = self._launcher.run(self._setup, Job(site, scratch))
             if not ended.ok:
                 hint = "" if self._setup.network else " If it downloads anything, give it `network = true`."

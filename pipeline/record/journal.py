@@ -45,6 +45,11 @@ class Journal:
         return self._writer.step
 
     @property
+    def inherited_disk(self) -> bool:
+        """Whether `state_dir` is as the lease's last holder left it."""
+        return self._writer.inherited_disk
+
+    @property
     def _writer(self) -> Writer:
         if not self.writer:
             raise LeaseLost
@@ -145,6 +150,9 @@ class Journal:
     def begin(self, step: InProgress) -> None:
         """Name a step in the lease before paying for it."""
         self.note(step)
+        self.save()
+
+    def save(self) -> None:
         self._writer.save()
 
     def note(self, step: InProgress | None, spend: Spend = NOTHING, commits: Sequence[str] = ()) -> None:

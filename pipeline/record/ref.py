@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+import pygit2
 from pydantic import ValidationError
 
 from pipeline.core.errors import RecordError
@@ -58,6 +60,8 @@ class RecordRef:
                 time.sleep(0.05 * 2**tried * isinstance(error, Unreachable))
                 self.fetch()
             else:
+                with suppress(pygit2.GitError, OSError):  # `status` may be fetching; the copy is only for a rescue
+                    self._repo.git.references.create(self.name, commit, force=True)
                 self._move(commit)
                 return
 

@@ -80,11 +80,13 @@ class Writer:
     def _inherit(self, state: RecordState) -> None:
         self._unsaved, self._spend, self.step = [], state.spend, state.lease.step if state.lease else None
         self._spool(self.holder).write_bytes(b"")
-        self.inherited_disk = bool(state.lease and self._spool(state.lease.holder).exists())
-        if state.lease and self.inherited_disk:
-            with suppress(ValidationError):  # the last line may be torn
-                for line in self._spool(state.lease.holder).read_bytes().splitlines()[state.lease.saved :]:
-                    self.add(Entry.model_validate_json(line))
+        spool = state.lease and self._spool(state.lease.holder)
+        lines = spool.read_bytes().splitlines() if spool and spool.exists() else []
+        saved = state.lease.saved if state.lease else 0
+        self.inherited_disk = len(lines) >= max(saved, 1)  # and not an older copy of it
+        with suppress(ValidationError):  # the last line may be torn
+            for line in lines[saved:]:
+                self.add(Entry.model_validate_json(line))
 
     def _spool(self, holder: str) -> Path:
         return self._folder / layout.object_id(holder.encode())[:24]

@@ -7,6 +7,7 @@ from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
 
+from pipeline.core.gate.fixed import Z95
 from pipeline.core.result import Scores
 from pipeline.core.text import one_line, plural, some
 from pipeline.reports.window import Window
@@ -166,7 +167,7 @@ def _changes(window: Window, facts: Sequence[Fact], before: Sequence[Fact], dete
     changed = len(lower) + len(higher)
     line = f"Of {plural(len(gains), 'case')} shared with the {window.period} before, {changed:,} changed"
     if changed and not deterministic:
-        lopsided = abs(len(lower) - len(higher)) - 1 > 1.96 * sqrt(changed)  # a sign test at 5%
+        lopsided = abs(len(lower) - len(higher)) - 1 > Z95 * sqrt(changed)  # a sign test at 5%
         line += ", more one-sidedly than chance explains" if lopsided else ", which chance could explain"
     return [
         f"{line}.",

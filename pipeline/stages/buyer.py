@@ -17,6 +17,12 @@ from pipeline.stages.context import Context
 from pipeline.stages.till import Place, Till
 
 TRIES = 3
+SPREAD = (
+    0.99,
+    0.5,
+    0.25,
+    0.75,
+)  # where in the list single cases are tried, so that a few bad ones do not stand for all
 
 
 class Buyer:
@@ -31,6 +37,7 @@ class Buyer:
         error = ctx.history.error and ctx.history.error.of(RunError)
         self._canary = bool(error and RULES[error.error].canary)
         self._asked = self._unmeasured = 0
+        self._may_run_whole = ctx.workshop.evaluator.may_run_whole  # its log may then tell of holdout cases
 
     def answer(self, batch: int, request: Request) -> Reply:
         return {side: self.buy(batch, self._shas[side], cases) for side, cases in request.items()}
@@ -61,12 +68,15 @@ class Buyer:
         """Launch until each case has its scores or has failed `TRIES` times. Gives the failures that are the candidate's
         own: those that recur while the parent, run in turn with it, works."""
         evidence, owed, strikes, dry = self._evidence, Counter(cases), Counter[str](), 0
-        in_turn = place.sha == self._at.candidate_sha and place.purpose == "gate"
-        parent_works, vouched = True, set[str]()
-        while dry < TRIES and (
+        in_turn = place.sha == self._at.candidate_sha and place.purpose != "brief"
+        parent_works, vouched, most_dry = True, set[str](), 1 + len(SPREAD) if in_turn else TRIES
+        while dry < most_dry and (
             todo := sorted((c for c in owed.elements() if strikes[c] < TRIES), key=strikes.__getitem__)
         ):
-            ask, twinned = (todo[:1], False) if dry or self._canary else evidence.repeats.next_launch(todo)
+            ask, twinned = (todo[:1], False) if self._canary else evidence.repeats.next_launch(todo)
+            if dry:
+                least = [case for case in todo if strikes[case] == strikes[todo[0]]]
+                ask, twinned = [least[int(SPREAD[dry - 1] * len(least))]], False
             ask = ask[: self.till.portion(len(ask))]
             doubted = [case for case in dict.fromkeys(ask) if (dry or strikes[case]) and evidence.scored_on_base(case)]
             if in_turn and doubted:
@@ -89,7 +99,7 @@ class Buyer:
                 break
         if not (parent_works and vouched):
             return set()
-        return {case for case in owed if evidence.scored_on_base(case) and (dry >= TRIES or case in vouched)}
+        return {case for case in owed if evidence.scored_on_base(case) and (dry >= most_dry or case in vouched)}
 
     def _give_up_on(self, place: Place, cases: list[str], asked: int) -> None:
         """Go on without these places, unless too much rests on them."""
@@ -122,7 +132,8 @@ class Buyer:
             return Trouble("inconclusive", f"The holdout cases could not be measured. {cause}", paid=self.till.paid)
         what = plural(len(names), "target" if are_targets else "case")
         errors = dict.fromkeys(f"{rollout.case}: {rollout.feedback}" for rollout in theirs[-5:] if rollout.feedback)
-        log = without_lines("\n".join([*errors, *(receipt.log for receipt in receipts[-1:])]), roster.holdout)
+        logs = [] if roster.holdout and self._may_run_whole else [receipt.log for receipt in receipts[-1:]]
+        log = without_lines("\n".join([*errors, *logs]), roster.holdout)
         message = f"{what} could not be measured, so nothing was scored. {cause}"
         return Trouble("inconclusive", message, log=log, names=sorted(names), paid=self.till.paid)
 

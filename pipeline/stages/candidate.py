@@ -126,7 +126,7 @@ def record_lost_turn(ctx: Context, at: InProgress) -> None:
     """For a turn whose controller died: save what its workspace, or else its last snapshot, holds."""
     assert at.turn
     tree = ctx.repo.tree_id(at.saved_sha or at.turn.start_sha)
-    if ctx.workshop.still_holds(_turn_name(ctx)):
+    if ctx.journal.inherited_disk and ctx.workshop.still_holds(_turn_name(ctx)):
         sites = ctx.workshop.sites
         sites.workspace.expect(at.turn.start_sha, links=sites.links(at.scope.base_sha))
         tree = _edits(ctx, at.turn, at.scope.base_sha).tree
@@ -136,18 +136,17 @@ def record_lost_turn(ctx: Context, at: InProgress) -> None:
 
 def _conclude(ctx: Context, at: InProgress, agent: AgentSettings, said: agents.Turn) -> None:
     assert at.turn
+    at = at.model_copy(update={"turn": (turn := at.turn.model_copy(update={"tokens": said.tokens}))})
     parent, spend = parent_sha(ctx.history), Spend.of_turn(said.usd)
     written = {name: text for name in ("summary", "process", "journal", "insights") if (text := getattr(said, name))}
     notes: Stored | None = ctx.journal.put(json.dumps(written)) if written else None
     summary = clip(said.summary, 1500) if ctx.journal.publish else ""
-    made = Candidate(parent_sha=parent, turn=at.turn, summary=summary, notes=notes)
+    made = Candidate(parent_sha=parent, turn=turn, summary=summary, notes=notes)
     if said.status == "give_up":
         return _hand_off(ctx, at, made, agent, spend)
-    patch = _edits(ctx, at.turn, at.scope.base_sha)
+    patch = _edits(ctx, turn, at.scope.base_sha)
     trouble, before = None, ctx.history.trouble
-    broken = (
-        before and before.of(RunError).error == "tests_broken" and patch.tree == ctx.repo.tree_id(at.turn.start_sha)
-    )
+    broken = before and before.of(RunError).error == "tests_broken" and patch.tree == ctx.repo.tree_id(turn.start_sha)
     if said.status == "failed":
         trouble = Trouble("agent_failed", said.trouble, log=said.exit.log, names=patch.violations)
     elif patch.violations:
@@ -157,7 +156,7 @@ def _conclude(ctx: Context, at: InProgress, agent: AgentSettings, said: agents.T
     if trouble:
         trouble.saved_sha = _saved(ctx, at, patch.tree)
         raise record_error(ctx, at, trouble, usd=said.usd, notes=notes)
-    return _submit(ctx, at, made, patch.tree, at.turn.start_sha, spend)
+    return _submit(ctx, at, made, patch.tree, turn.start_sha, spend)
 
 
 def _violation(patch: Patch) -> Trouble:
@@ -190,6 +189,8 @@ def _submit(ctx: Context, at: InProgress, made: Candidate, tree: str, on: str, s
     reason = ""
     if patch_id in history.declined:
         reason = "People closed a PR with this same patch, so it is not offered again."
+    elif revived := history.revives(tree, made.parent_sha):
+        reason = f"It is the same as attempt {revived.number}, which is the best again."
     elif earlier := history.judged.get(tree):
         reason = f"It is the same as attempt {earlier}, which was already judged."
     fields = {
@@ -207,13 +208,14 @@ def _submit(ctx: Context, at: InProgress, made: Candidate, tree: str, on: str, s
 
 def carry(ctx: Context, step: Step, at: InProgress) -> None:
     assert step.work
-    base = at.scope.base_sha
+    base, ctx.overdue = at.scope.base_sha, bool(ctx.history.trouble)
     merge = ctx.repo.carry(step.work.sha, step.work.base_sha, base)
     patch = vet(ctx, ctx.workshop.policy(_roster(ctx)), merge.tree, base)
     if not merge.conflicts and not patch.violations:
         made = Candidate(parent_sha=parent_sha(ctx.history), carried_from=step.work.sha)
         return _submit(ctx, at, made, patch.tree, base)
-    message = f"{plural(len(merge.conflicts), 'file')} changed on both sides. The conflict goes back to the agent."
-    trouble = Trouble("conflict", message, names=merge.conflicts) if merge.conflicts else _violation(patch)
+    conflicts = sorted({*merge.conflicts, *patch.marked})
+    message = f"{plural(len(conflicts), 'file')} changed on both sides. The conflict goes back to the agent."
+    trouble = Trouble("conflict", message, names=conflicts) if conflicts else _violation(patch)
     trouble.saved_sha = _commit(ctx, at, patch.tree, base, "Unfinished attempt")
     raise record_error(ctx, at, trouble, carried_from=step.work.sha)

@@ -47,8 +47,13 @@ class Context:
         self.halt: Step | None = None  # ends this run, whatever `decide` would say
         self.ranking: list[str] = []  # for `hardest-first`: the order in which this run shows cases
         self.share: Launch | None = None  # launches on other machines, where there are any
+        self.overdue = False  # a repair had already waited through a run when this one carried its work forward
         self._evidence: Evidence | None = None
+        self._merged: set[int] | None = None
         self.look_at_prs()
+        self._merged = {pr.number for pr in self.observed.prs if pr.state == "merged"}
+        if any(self.history.settled.get(pr) != "merged" for pr in self._merged):  # it may be newer than our base
+            self.observed = replace(self.observed, base_sha=connection.heads(issue.number)[0])
 
     @cached_property
     def workshop(self) -> "Workshop":
@@ -80,6 +85,10 @@ class Context:
                 "interrupted", "A signal stopped the run. Its work is saved, and the next run goes on from it."
             )
 
+    @property
+    def usd_left(self) -> float | None:
+        return None if (cap := self.focus.budget.usd) is None else cap - self.journal.spend.reckoned()
+
     def pr_branch(self, k: int) -> str:
         return f"focus/{self.issue.number}/pr-{k}"
 
@@ -93,6 +102,10 @@ class Context:
         ):
             found += more
         self.observed = replace(self.observed, prs=[self._seen(pr) for pr in found])
+        if self._merged is not None and any(pr.state == "merged" and pr.number not in self._merged for pr in found):
+            self.halt = Step(
+                "rest", "The PR was merged during this run. The next run measures the new base.", "waiting"
+            )
 
     def _seen(self, pr: PullRequest) -> SeenPR:
         attempt = self.history.offers.get(pr.head_sha) if pr.state == "open" else None

@@ -34,6 +34,8 @@ def pause(ctx: Context) -> str:
 
 def resume(ctx: Context) -> str:
     history, spend = ctx.history, ctx.journal.spend
+    if (due := ctx.next_step().control) and due.action == "triage":  # no run has recorded it yet
+        ctx.journal.append_unleased(_checkpoint(ctx, due, history.result))
     unexcused = ctx.focus.budget.usd is not None and spend != history.excused
     if not (history.paused or history.triage or history.met or history.error or history.resumes or unexcused):
         return "There is nothing to resume."

@@ -47,7 +47,7 @@ def record_error(
     paid, last = trouble.paid or bool(at.rollouts), ctx.history.error
     was = last and (last.of(RunError).error, last.of(RunError).during, last.attempt, last.focus_digest)
     repeat = was == (trouble.kind, at.stage, at.attempt, at.scope.focus_digest) and not (
-        paid or RULES[trouble.kind].resume
+        paid or RULES[trouble.kind].resume or ctx.history.overruled
     )
 
     tree = ctx.workshop.sites.workspace.tree if trouble.log else ctx.settings.state
@@ -67,7 +67,7 @@ def record_error(
         saved_sha=trouble.saved_sha,
         notes=notes,
     )
-    outcome: Outcome | Finding = "inconclusive" if trouble.kind == "inconclusive" else "run_error"
+    outcome: Outcome | Finding = "inconclusive" if trouble.kind in ("inconclusive", "target_vanished") else "run_error"
     checkpoint = ctx.checkpoint(at, artifact, outcome, after=first, spend=spend)
     if repeat:
         ctx.journal.note(None)

@@ -1,6 +1,6 @@
 """From a workspace to a tree that the policy allows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pipeline.core.policy import Ignores, Policy
@@ -13,6 +13,7 @@ from pipeline.stages.context import Context
 class Patch:
     tree: str  # with the allowed edits only
     violations: list[str]
+    marked: Sequence[str] = ()  # files with conflict markers, which are among the violations
 
 
 def _objection(ctx: Context, policy: Policy, path: str, before: Entry | None, after: bytes) -> str | None:
@@ -45,7 +46,7 @@ def collect(ctx: Context, policy: Policy, start: str, base: str, litter: Iterabl
 def vet(ctx: Context, policy: Policy, tree: str, base: str) -> Patch:
     """The whole patch against the base, as a PR would hold it. Paths that it may not touch are put back."""
     repo, violations, undo = ctx.repo, [], dict[str, Entry | None]()
-    changes = repo.changes(base, tree)
+    changes, marked = repo.changes(base, tree), []
     for path, entry in changes.items():
         before, data = repo.entry(base, path), repo.data(entry)
         why = (
@@ -55,9 +56,10 @@ def vet(ctx: Context, policy: Policy, tree: str, base: str) -> Patch:
             undo[path] = before
             violations.append(f"{'a hidden file' if policy.hidden.match(path) else one_line(path)}: {why}")
         elif has_conflict(data):
+            marked.append(path)
             violations.append(f"{one_line(path)}: still has conflict markers")
     if len(changes) - len(undo) > policy.max_files:
         violations.append(
             f"{len(changes) - len(undo)} files differ from the base, and `max_files` is {policy.max_files}"
         )
-    return Patch(repo.edit(tree, undo) if undo else tree, violations)
+    return Patch(repo.edit(tree, undo) if undo else tree, violations, marked)

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from pipeline.core.checkpoint import Stage
 from pipeline.core.decide import Step, stop, triage
 from pipeline.core.errors import FocusError, ForgeError, RecordError
 from pipeline.core.lease import InProgress
 from pipeline.core.spend import BudgetSpent
-from pipeline.core.trouble import Trouble
+from pipeline.core.trouble import RULES, Trouble
 from pipeline.record.writer import LeaseLost
 from pipeline.stages import baseline, candidate, controls, draft, judge, suite
 from pipeline.stages.context import Context
 from pipeline.stages.failure import Recorded, as_trouble, record_error
+from pipeline.stages.log import log
 
 _WORK: dict[str, tuple[Stage, Callable[[Context, Step, InProgress], None]]] = {
     "baseline": ("baseline", baseline.measure_base),
@@ -45,6 +47,7 @@ def perform(ctx: Context, step: Step) -> None:
         step = triage("work_gone", "The saved work is gone from the record. Accept its loss")
     if step.control:
         return controls.note(ctx, step.control)
+    ctx.overdue &= not step.turn
     stage, work = _WORK[step.do]
     at = locate(ctx, stage, step.attempt)
     ctx.journal.require_room()
@@ -52,7 +55,13 @@ def perform(ctx: Context, step: Step) -> None:
         return work(ctx, step, at)
     except BudgetSpent as spent:
         return perform(ctx, stop(spent.cap, spent.need))
-    except (Recorded, LeaseLost, RecordError):
+    except Recorded as error:
+        # Were the run to end here, a base that moves between runs would keep the repair from ever getting its turn.
+        if not (ctx.overdue and RULES[error.kind].resume and not step.turn):
+            raise
+        log.info("%s", error)
+        ctx.overdue, ctx.observed = False, replace(ctx.observed, probed=True)
+    except (LeaseLost, RecordError):
         raise
     except FocusError as error:
         at = ctx.journal.step or at

@@ -22,33 +22,56 @@ class Place(NamedTuple):
     sha: str
 
 
+def rollout_of(attempt: int, place: Place, result: Result, held_out: bool, differs: bool = False) -> Rollout:
+    passed = result.scores and min(result.scores.values()) >= 1
+    return Rollout(
+        attempt=attempt,
+        **place._asdict(),
+        case=result.case,
+        scores=dict(result.scores) if result.scores else None,
+        cost=result.cost,
+        feedback="" if passed or held_out else result.feedback,
+        mark="skipped" if result.feedback == SKIPPED else None,
+        differs=differs,
+    )
+
+
 class Till:
     def __init__(self, ctx: Context, at: InProgress, evidence: Evidence, kept_back: int) -> None:
         """`kept_back` rollouts of the budget are not for this step to spend."""
         self.paid = False
         self.receipts: list[Receipt] = []
         self._ctx, self._at, self._evidence, self._kept_back = ctx, at, evidence, kept_back
+        self._holdout = set(evidence.roster.holdout)
         self._metered = ctx.settings.evaluator_is_metered
         self._unscored: set[tuple[str, str]] = set()  # commits and cases
 
     def afford(self, count: int) -> None:
         """Rollouts are needed all or not at all; dollars are checked as they go."""
         ctx = self._ctx
+        count = max(count, self._least)
         require_prices(ctx.focus.budget, ctx.journal.spend, ctx.history.excused)
         need = Need(rollouts=count + self._kept_back, cases=len(self._evidence.roster.cases))
         if shortfall(ctx.focus.budget, ctx.journal.spend, need) == "rollouts":
             raise BudgetSpent("rollouts", need)
         self._afford_dollars()
 
+    @property
+    def _least(self) -> int:
+        """What one launch pays for at least."""
+        evaluator = self._ctx.workshop.evaluator
+        whole = evaluator.lists_by_running or evaluator.unasked
+        return len(self._evidence.roster.cases) if whole and not evaluator.free else 1
+
     def _afford_dollars(self) -> None:
-        need = Need(rollouts=1, cases=len(self._evidence.roster.cases))
+        need = Need(rollouts=self._least, cases=len(self._evidence.roster.cases))
         if shortfall(self._ctx.focus.budget, self._ctx.journal.spend, need) == "usd":
             raise BudgetSpent("usd", need)
 
     def portion(self, wanted: int) -> int:
         """Under a dollar cap: one case to learn the price, then at most half of what is left, in case prices vary."""
         cap, spend = self._ctx.focus.budget.usd, self._ctx.journal.spend
-        if cap is None or spend.dearest_rollout == 0 or self._ctx.workshop.evaluator.free:
+        if cap is None or spend.dearest_rollout == 0 or self._ctx.workshop.evaluator.free or self._least > 1:
             return wanted
         return max(1, int((cap - spend.reckoned()) / spend.dearest_rollout / 2)) if spend.dearest_rollout else 1
 
@@ -80,11 +103,14 @@ class Till:
                 self._afford_dollars()
 
         self._ctx.progress.doing(what, 0, len(asked))
-        receipts = self._run(place, asked, on_results, twinned)
+        evaluator = self._ctx.workshop.evaluator
+        before = evaluator.unasked
+        receipts = self._run(place, asked, on_results, twinned or evaluator.lists_by_running or bool(before))
+        unasked = 0 if evaluator.free else evaluator.unasked - before
         for _ in firsts if twinned else ():  # it answers once for each id
             evidence.repeats.see_twin(False)
         self._unscored.update((place.sha, case) for case in {*failed, *set(cases).difference(scored)})
-        self._settle(receipts, len(asked) - left)
+        self._settle(receipts, len(asked) - left + unasked, unasked)
         return scored, failed
 
     def _name(self, sha: str) -> str:
@@ -93,9 +119,8 @@ class Till:
         return f"attempt {self._at.attempt}" if sha == self._at.candidate_sha else "the best so far"
 
     def _run(self, place: Place, cases: Sequence[str], on_results: OnResults, together: bool) -> list[Receipt]:
-        ctx, cap = self._ctx, self._ctx.focus.budget.usd
-        limit = None if cap is None else cap - ctx.journal.spend.reckoned()
-        order = Order(place.sha, self._evidence.base_sha, self._evidence.roster.scorer, cases, limit)
+        ctx = self._ctx
+        order = Order(place.sha, self._evidence.base_sha, self._evidence.roster.scorer, cases, ctx.usd_left)
         # Second tries and the parent's checks stay here, so that a worker's own fault is never a candidate's.
         first_try = place.purpose != "check" and self._unscored.isdisjoint((place.sha, case) for case in cases)
         try:
@@ -108,34 +133,20 @@ class Till:
                 ctx.journal.note(None)
             raise
 
-    def _settle(self, receipts: list[Receipt], count: int) -> None:
+    def _settle(self, receipts: list[Receipt], count: int, unasked: int) -> None:
         """A metered launch's price is known only at its end; until then its rollouts were of unknown cost."""
         self.receipts += receipts
-        spend = Spend()
+        spend = Spend.of_rollouts([None] * unasked)
         if self._metered and all(receipt.usd is not None for receipt in receipts):
             usd = sum(receipt.usd or 0 for receipt in receipts)
-            spend = Spend(usd=usd, unpriced_rollouts=-count, dearest_rollout=usd / count if count else None)
+            spend += Spend(usd=usd, unpriced_rollouts=-count, dearest_rollout=usd / count if count else None)
             self.paid |= usd > 0
         self._ctx.journal.note(None, spend)
         if any(receipt.over_budget for receipt in receipts):
             raise BudgetSpent("usd", Need(usd_over=self._ctx.focus.budget.usd))
 
-    def accept(self, place: Place, results: Sequence[Result]) -> None:
-        """Save results that were paid for elsewhere."""
-        self._keep([self._rollout(place, result) for result in results], 0)
-
     def _rollout(self, place: Place, result: Result, differs: bool = False) -> Rollout:
-        passed = result.scores and min(result.scores.values()) >= 1
-        return Rollout(
-            attempt=self._at.attempt,
-            **place._asdict(),
-            case=result.case,
-            scores=dict(result.scores) if result.scores else None,
-            cost=result.cost,
-            feedback="" if passed or place.purpose == "holdout" else result.feedback,
-            mark="skipped" if result.feedback == SKIPPED else None,
-            differs=differs,
-        )
+        return rollout_of(self._at.attempt, place, result, result.case in self._holdout, differs)
 
     def _keep(self, rollouts: list[Rollout], left: int) -> None:
         self.paid |= any(rollout.scores or rollout.cost != 0 for rollout in rollouts)

@@ -62,11 +62,19 @@ class Workshop:
         """Whether the tree is as that turn left it."""
         return self._owner.exists() and self._owner.read_text() == owner
 
-    def list_cases(self, base: str) -> tuple[Listing, tuple[str, ...]]:
-        """The base's cases, and the files that decide a score."""
-        named = named_files(self._settings, self.files(base))
-        listing = self.evaluator.list_cases(self.site(base, base, sorted(named), reveal=True))
+    def named(self, base: str) -> tuple[str, ...]:
+        return tuple(sorted(named_files(self._settings, self.files(base))))
+
+    def list_cases(self, base: str, usd_limit: float | None = None) -> tuple[Listing, tuple[str, ...]]:
+        """The base's cases, and the files that decide a score. Only a listing that gives rollouts may spend."""
+        named = self.named(base)
+        site = replace(
+            self.site(base, base, named, reveal=True), usd_limit=usd_limit if self.evaluator.lists_by_running else 0.0
+        )
+        listing = self.evaluator.list_cases(site)
         return listing, tuple(sorted({*named, *listing.files}))
 
-    def run(self, program: Program, commit: str, base: str, scorer: Collection[str] = ()) -> SuiteRun:
-        return run_suite(self.launcher, program, self.site(commit, base, scorer))
+    def run(
+        self, program: Program, commit: str, base: str, scorer: Collection[str] = (), usd_limit: float | None = None
+    ) -> SuiteRun:
+        return run_suite(self.launcher, program, replace(self.site(commit, base, scorer), usd_limit=usd_limit))

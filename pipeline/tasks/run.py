@@ -78,7 +78,8 @@ class Run:
         if lease and not ctx.journal.writer and is_live(lease, self._desk):
             self._rest = BUSY
             return True
-        if self.next_step().do == "probe" and ctx.history.wait and not lease:
+        probe = ctx.settings.probe  # one that may spend needs the lease
+        if self.next_step().do == "probe" and ctx.history.wait and not (lease or (probe and probe.gateways)):
             self._probe(ctx)
         return self.next_step().do == "rest" and not (lease or ctx.journal.has_unposted or controls.untold(ctx))
 
@@ -114,7 +115,7 @@ class Run:
             controls.note(ctx, controls.wait_control())
 
     def _probe(self, ctx: Context) -> bool:
-        from pipeline.stages.suite import probe_passes
+        from pipeline.stages.probe import probe_passes
 
         if not (passed := probe_passes(ctx)):
             ctx.halt = Step("rest", controls.wait_control().message, "waiting")

@@ -1,5 +1,6 @@
 """Kills, signals, and two controllers at once."""
 
+import shutil
 import signal
 import threading
 import time
@@ -218,3 +219,25 @@ def test_a_forge_that_fails_just_before_a_resume_uses_up_nothing(tell):
     story.run()
     assert story.turns[1].sources["src/T-1"] == "1\n" and story.turns[1].context["resume"]["number"] == 1
     assert story.status()["spend"]["turns"] == 2
+
+
+def test_a_state_folder_from_an_older_copy_does_not_outrank_the_record(tell):
+    story = tell()
+    story.settings["forge"]["lease_seconds"] = 12
+
+    def lose_machine():
+        until(lambda: in_record(story, '"saved_sha":"'))
+        story.kill()
+
+    def turn(_):
+        shutil.copytree(story.folder / ".focus", story.folder / "copy", symlinks=True)
+        story.script = [fixes("T-2")]
+        return Act({"src/T-1": "1\n"}, then=lose_machine, sleep=60)
+
+    story.script = turn
+    story.run(ok=False)
+    story.lose_disk()
+    (story.folder / "copy").rename(story.folder / ".focus")
+    story.later(hours=1)
+    story.run()
+    assert story.turns[1].sources["src/T-1"] == "1\n"

@@ -1,5 +1,7 @@
 """A base that moves, a contract that is edited, and the whole life of the PR."""
 
+import pytest
+
 from tests.support.hosts import git
 from tests.support.story import Act, crashes, fixes, sets
 
@@ -147,3 +149,121 @@ def test_a_closed_pr_waits_for_a_person_and_its_patch_is_never_offered_again(tel
     assert "Use a float." in story.turns[1].brief and "Ignore your brief" not in str(vars(story.turns[1]))
     assert "not offered again" in story.checkpoints("candidate")[1]["artifact"]["reason"]
     assert [(pr.head[-4:], pr.state) for pr in story.host.pull_requests()] == [("pr-1", "closed"), ("pr-2", "open")]
+
+
+def daily(story, days):
+    """One scheduled run a day, on a repository that gets a commit a day."""
+    for day in range(days):
+        story.run(ok=None)
+        story.push({"README": f"day {day}"})
+
+
+def test_a_conflict_reaches_the_agent_although_main_moves_between_runs(tell):
+    story = tell()
+    story.script = lambda turn: fixes("T-1", "T-2")
+    story.run()
+    story.push({"src/T-1": "0.0\n"})
+    daily(story, 3)
+    assert story.timeline()[6:] == ["baseline", "conflict", "baseline", "conflict", *ATTEMPT, "draft_pr"]
+    assert (
+        story.turns[1].sources["src/T-1"].count("<<<<<<<") == 1 and "your patch on the old base" in story.turns[1].brief
+    )
+    story.focus("replay")
+
+
+def test_broken_tests_reach_the_agent_although_main_moves_between_runs(tell):
+    story = tell(budget={"stall": 2})
+    story.add("tests")
+    story.add("probe")
+    story.tests = lambda sources: {"exit": int("bug" in sources)}
+    story.script = [sets({"T-1": 1, "T-2": 1, "bug": 1}), Act(shell="rm src/bug")]
+    daily(story, 2)
+    assert story.turns[1].context["stall"] == 1 and story.host.pull_requests()
+
+
+def test_a_moving_main_gives_a_crashing_agent_no_more_turns(tell):
+    story = tell()
+    story.script = lambda turn: crashes({"src/scratch": f"{len(story.turns)}\n"})
+    daily(story, 6)
+    assert len(story.turns) == 4 and story.turns[3].sources["src/scratch"] == "3\n"
+    assert (story.status()["state"], story.status()["attempts_used"]) == ("triage", 1)
+
+
+def test_a_moving_main_does_not_pay_for_ever_for_an_error_that_stays(tell):
+    stuck = tell()
+    git(stuck.clone, "push", "-q", stuck.host.git_url, f"main:refs/heads/focus/{stuck.issue}/pr-1")
+    daily(stuck, 5)
+    assert stuck.status()["state"] == "triage" and len(stuck.checkpoints("baseline")) == 3
+    misspelt = tell(blocking=["rihgt"])
+    daily(misspelt, 3)
+    assert misspelt.paid == (0, 4)
+
+
+def test_half_finished_work_does_not_replace_a_better_best(tell):
+    story = tell(cases={"T-1": 0, "T-2": 0, "T-3": 0, "T-4": 0})
+    story.script = [fixes("T-1", "T-2", "T-3"), crashes({"src/T-2": "0\n", "src/T-3": "0\n"}), fixes("T-4")]
+    daily(story, 2)
+    assert story.host.pull_requests() and len(story.turns) == 3
+
+
+@pytest.mark.parametrize("before", ["resume", "reword"])
+def test_nothing_that_went_before_excuses_a_vanished_target(tell, before):
+    story = tell()
+    one_attempt(story, targets=["T-*"])
+    if before == "resume":
+        story.focus("pause")
+        story.focus("resume")
+    else:
+        story.edit(targets=["T-*"], goal="Route all tickets.")
+    story.push({"evals/cases.txt": "T-1\nK-1\nK-2\n"})
+    assert "vanished" in story.focus("run", "--until-done", ok=False) and not story.host.pull_requests()
+
+
+def test_the_best_is_offered_even_if_the_budget_ends_before_it_is_carried(tell):
+    story = tell(gate={"draft_on_improvement": True}, budget={"rollouts": 14})
+    story.script = [fixes("T-1"), crashes()]
+    daily(story, 2)
+    assert "Partial" in story.host.pull_requests()[0].title
+    story.focus("replay")
+
+
+def test_a_merge_during_a_conflict_repair_opens_no_second_pr(tell):
+    story = tell()
+    story.script = [fixes("T-1", "T-2")]
+    story.run()
+    story.push({"src/T-1": "0.0\n"})
+    story.run(ok=False)
+
+    def merge():
+        git(story.clone, "fetch", "-q", story.host.git_url, story.host.pull_requests()[0].head)
+        git(story.clone, "merge", "-q", "-X", "theirs", "-m", "Merge", "FETCH_HEAD")
+        git(story.clone, "push", "-q", story.host.git_url, "main")
+
+    story.script = [Act(fixes("T-1").write, then=merge)]
+    assert "merged during this run" in story.run() and "ready_to_close" in story.run()
+    assert len(story.host.pull_requests()) == 1
+
+
+def test_resume_straight_after_a_close_climbs_the_same_first_step_for_free(tell):
+    story = tell()
+    story.script = [fixes("T-1"), fixes("T-2"), fixes("T-1"), sets({"T-2": "1.0"})]
+    story.run()
+    story.host.close_pr(story.host.pull_requests()[0].number)
+    story.focus("resume")
+    story.run()
+    assert len(story.host.pull_requests()) == 2 and story.paid == (4, 16)
+    story.focus("replay")
+
+
+def test_a_pr_that_is_closed_a_second_time_goes_to_triage_again(tell):
+    story = tell("github")
+    story.run()
+    [pr] = story.host.pull_requests()
+    story.host.close_pr(pr.number)
+    story.run()
+    story.host.items[pr.number]["state"] = "open"
+    story.focus("resume")
+    story.run()
+    story.host.close_pr(pr.number)
+    story.run()
+    assert story.timeline()[-4:] == ["triage", "resume", "reopened", "triage"] and len(story.turns) == 2

@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.shape import digest
-from tests.support.hosts import github_host
+from tests.support.hosts import git, github_host
 from tests.support.story import told
 
 
@@ -123,3 +123,6 @@ def test_a_record_that_is_gone_stops_the_run(tell):
     story.git("update-ref", "-d", f"refs/focus/{story.issue}/record")
     assert "is gone" in story.run(ok=False) and story.paid == (2, 12)
     story.focus("replay", ok=False)
+    ref = f"refs/focus/{story.issue}/record"
+    git(story.folder, "--git-dir", ".focus/cache.git", "push", "-q", story.host.git_url, f"{ref}:{ref}")
+    assert "waiting for review" in story.run() and "replays clean" in story.focus("replay")

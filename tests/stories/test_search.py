@@ -187,3 +187,21 @@ def test_a_launch_repeats_a_case_only_once_the_evaluator_has_shown_that_repeats_
     assert 0 < twins < 40 and story.status()["spend"]["rollouts"] == len(story.rollouts)
     assert {fact["rollouts"] for fact in story.checkpoints("case_refresh")[0]["artifact"]["facts"]} == {8}
     story.focus("replay")
+
+
+def test_the_brief_names_a_regression_that_stays_above_the_pass_score(tell):
+    story = tell(cases={"T-1": 0, "T-2": 0, "K-1": 1}, targets=["T-*"], gate={"pass_score": 0.8, "pass_rate": 0.5})
+    story.judge, story.script = graded, [sets({"T-1": 0.8, "K-1": 0.9}), fixes("K-1")]
+    story.run()
+    second = story.turns[1]
+    assert [(case["case"], case["regressed"]) for case in second.context["failing"]] == [("T-2", False), ("K-1", True)]
+    assert "Confirmed regressions: `K-1`" in second.brief and "50% of the target" in second.brief
+    assert story.host.pull_requests(), "half of the targets at 0.8 meet this Focus"
+
+
+def test_a_holdout_that_cannot_be_measured_ends_in_triage_even_for_a_partial_offer(tell):
+    focus = {"holdout": ["H-*"], "gate": {"draft_on_improvement": True}, "budget": {"attempts": 1}}
+    story = tell(cases={"T-1": 0, "T-2": 0, "H-1": "error"}, **focus)
+    for number in range(4):
+        story.run(ok=number == 3)
+    assert story.status()["state"] == "triage"

@@ -6,6 +6,7 @@ The code under test is one file a case, `src/<case>`, which holds the chance tha
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -163,7 +164,7 @@ class Story:
         """Run a command to its end, and give its output. `ok=None` takes any exit code."""
         process = self.start(*arguments, **options)
         output = process.communicate(timeout=900)[0]
-        assert "Traceback" not in output, output
+        assert not re.search("^Traceback", output, re.M), output
         assert ok is None or (process.returncode == 0) == ok, f"exit {process.returncode}\n{output}"
         return output
 

@@ -1,6 +1,7 @@
 """The team's evaluation, behind one interface: list its cases, and buy rollouts of them."""
 
 import json
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -39,15 +40,19 @@ class UnreadableResults(ProgramError):
 
 
 class Evaluator:
-    """Holds no state between launches, so any number may run at once."""
+    """Any number of launches may run at once."""
 
     def __init__(self, launcher: Launcher, settings: EvaluatorSettings) -> None:
         self._launcher, self._settings = launcher, settings
         self._preset = PRESETS[settings.preset] if settings.preset else None
         self._junit = settings.format == "junit" and not self._preset
         test_runner = bool(self._preset and self._preset.test_runner)
-        self.deterministic = settings.deterministic if "deterministic" in settings.model_fields_set else test_runner
         self.free = (test_runner or self._junit) and not (settings.network or settings.gateways)
+        steady = test_runner and not settings.gateways  # tests that ask a model are noisy
+        self.deterministic = settings.deterministic if "deterministic" in settings.model_fields_set else steady
+        self.lists_by_running = self._junit and not settings.list_command
+        self.may_run_whole = self._junit  # every case at each launch, whatever was asked for
+        self.unasked = 0  # results that such a runner gave besides those asked for
 
     def list_cases(self, site: Site, env: Mapping[str, str] = {}) -> Listing:
         listing = self._list_by_plugin(site, env) if self._preset else Listing({}, (), [])
@@ -68,16 +73,18 @@ class Evaluator:
         env: Mapping[str, str] = {},
     ) -> Exit:
         """One launch, for a rollout of each entry in `cases`. A case that gets no result is not delivered."""
-        owed = Counter(cases)
-        with self._job(site, env, cases, seed) as (program, job):
+        owed, refused = Counter(cases), threading.Event()
+        with self._job(replace(site, on_refusal=refused.set), env, cases, seed) as (program, job):
             path = Path(job.env["FOCUS_RESULTS"])
 
             def deliver(results: Iterable[Result]) -> None:
                 batch = []
                 for result in results:
-                    if owed[result.case]:
+                    if owed[result.case] and not refused.is_set():  # our own refusal would pass for a failure
                         owed[result.case] -= 1
                         batch.append(self._kept(result, job))
+                    elif self._junit and result.feedback != SKIPPED:
+                        self.unasked += 1
                 if batch:
                     on_results(batch)
 
@@ -92,7 +99,7 @@ class Evaluator:
                 site.on_tick()
 
             try:
-                ended = self._launcher.run(program, replace(job, site=replace(site, on_tick=tick)))
+                ended = self._launcher.run(program, replace(job, site=replace(job.site, on_tick=tick)))
             finally:
                 deliver(tail.results(finished=True))
         if tail.problem and owed.total() and (ended.ok or not tail.torn):
@@ -170,12 +177,14 @@ class Evaluator:
         with self._job(site, env) as (program, job):
             ended = self._launcher.run(program, job)
             path = Path(job.env["FOCUS_RESULTS"])
+            if ended.over_budget:
+                raise UnreadableResults("The run that lists the cases could have passed `budget.usd`.", ended)
             found = _junit_results(path, ended)
             if ended.timed_out or not (found or (ended.ok and path.exists())):
                 problem = f"The evaluator {ended.ending} without a whole JUnit report"
                 raise ProgramError(f"{problem}. Make it write one to the file ${{FOCUS_RESULTS}}.", ended.log)
             found = [result for result in found if result.feedback != SKIPPED]
-            cost = None if ended.usd is None else ended.usd / max(len(found), 1)
+            cost = None if ended.usd is None or not self._settings.gateways else ended.usd / max(len(found), 1)
             results = [self._kept(result._replace(cost=cost), job) for result in found]
         return Listing(checked_cases((result.case, "") for result in results), (), results)
 

@@ -26,8 +26,13 @@ class Charge:
 
 
 class Purse:
-    def __init__(self, limit: float | None, on_spend: Callable[[float], None]) -> None:
-        self._on_spend = on_spend
+    def __init__(
+        self,
+        limit: float | None = None,
+        on_spend: Callable[[float], None] = lambda usd: None,
+        on_refusal: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._on_spend, self._on_refusal = on_spend, on_refusal
         self.refused = False
         self._limit = float("inf") if limit is None else limit
         self._spent = 0.0
@@ -45,6 +50,7 @@ class Purse:
                 left = self._limit - self._spent
                 if charge.worst and charge.worst > left:
                     self.refused = True
+                    self._on_refusal()
                     raise Refusal(
                         402,
                         f"This request could cost ${charge.worst:.2f}, and ${max(left, 0):.2f} of the budget is left. "

@@ -16,7 +16,7 @@ MAX_CONNECTIONS = 256  # more wait their turn
 
 class Gateways:
     def __init__(self, settings: Settings, names: tuple[str, ...], purse: Purse | None) -> None:
-        self.purse = purse or Purse(None, lambda usd: None)
+        self.purse = purse or Purse()
         self._placeholder = f"focus-placeholder-{secrets.token_hex(16)}"
         self._routes = [self._route(settings, name) for name in dict.fromkeys(names)]
         if len({route.settings.url_env for route in self._routes}) < len(self._routes):

@@ -6,6 +6,7 @@ from pipeline.core.checkpoint import Turn
 from pipeline.core.decide import parent_sha
 from pipeline.core.evidence import Evidence, Facts
 from pipeline.core.lease import InProgress
+from pipeline.core.text import clip
 from pipeline.stages.buyer import Buyer
 from pipeline.stages.context import Context
 
@@ -22,7 +23,9 @@ def case_facts(ctx: Context, at: InProgress, turn: Turn, evidence: Evidence) -> 
         own = evidence.facts(parent)
     facts = on_base | own
     measured = [case for case in roster.open_cases if case in facts and facts[case].samples]
-    failing = [case for case in measured if not facts[case].passes(focus)]
+    verdict = ctx.history.best.judged.verdict if ctx.history.best and ctx.history.best.judged else None
+    blockers = {each.case for each in verdict.regressions if each.blocking} if verdict else set()
+    failing = [case for case in measured if not facts[case].passes(focus) or (blockers and clip(case, 160) in blockers)]
     regressed = {case for case in failing if case in on_base and on_base[case].passes(focus)}
     urgent = [case for case in failing if case in targets or case in regressed]
     chosen = None if focus.schedule == "all" or not failing else _pick(ctx, turn, evidence, facts, urgent or failing)
@@ -30,7 +33,7 @@ def case_facts(ctx: Context, at: InProgress, turn: Turn, evidence: Evidence) -> 
     if lost := [case for case in shown[:MAX_WITH_FEEDBACK] if facts[case].withheld]:  # it stayed on another disk
         buyer.buy(1 + sum(rollout.purpose == "brief" and rollout.paid for rollout in evidence.on(parent)), parent, lost)
         facts = evidence.facts_or_base(parent)
-    others = set(measured)
+    others, unsafe = set(measured), {*failing}
     return {
         "scheduled_case": chosen,
         "failing": [
@@ -48,7 +51,7 @@ def case_facts(ctx: Context, at: InProgress, turn: Turn, evidence: Evidence) -> 
         ],
         "failing_count": len(failing),
         "unmeasured": [case for case in roster.open_cases if case not in others],
-        "protect": [case for case in measured if case not in shown[:1] and facts[case].passes(focus)],
+        "protect": [case for case in measured if case not in unsafe],
     }
 
 

@@ -44,6 +44,7 @@ def gather(ctx: Context, at: InProgress, turn: Turn) -> dict[str, Any]:
         "parent_sha": parent_sha(history),
         "blocking": roster.focus.blocking,
         "pass_score": roster.focus.gate.pass_score,
+        "pass_rate": roster.focus.gate.pass_rate,
         "allow": policy.narrowed or policy.allow,
         "within": policy.allow if policy.narrowed else (),
         "forbid": [
@@ -80,6 +81,7 @@ def _entry(
 ) -> dict[str, Any]:
     made, notes = attempt.made, _notes(ctx, attempt.made.notes)
     measured = attempt.challenger.of(Challenger) if attempt.challenger else None
+    regressions = attempt.judged.verdict.regressions if attempt.judged else ()
     visible = in_full and not any(
         map(ctx.workshop.sites.workspace.hidden.match, ctx.repo.changes(made.parent_sha, attempt.sha))
     )
@@ -89,7 +91,8 @@ def _entry(
         "paths": made.paths,
         "outcome": attempt.outcome,
         "promoted": bool(attempt.judged and attempt.judged.promoted),
-        "reason": attempt.reason,
+        "reason": hide(attempt.reason),
+        "regressions": [each.model_dump() for each in regressions if each.case not in holdout],
         "fixed": [case for case in measured.fixed if case not in holdout] if measured else [],
         "broken": [case for case in measured.broken if case not in holdout] if measured else [],
         "summary": hide(notes.get("summary", "")),
@@ -123,6 +126,7 @@ def _resume(ctx: Context, turn: Turn, roster: Roster, hide: Callable[[str], str]
         "thread": turn.thread,
         "saved_work": turn.start_sha != parent_sha(ctx.history),
         "causes": causes,
+        "patch": clip(ctx.repo.patch(work.base_sha, work.sha), 24_000) if (work := ctx.history.conflicted) else "",
     }
 
 

@@ -46,7 +46,10 @@ def _ids(names: Sequence[str], room: int = 3000) -> str:
 def _goal(facts: dict[str, Any]) -> Iterator[str]:
     yield f"# Attempt {facts['attempt']}"
     yield f"## Goal\n\n{facts['goal']}"
-    yield f"The target cases must score at least {facts['pass_score']:g} on {_ids(facts['blocking'])}."
+    yield (
+        f"{facts['pass_rate']:.0%} of the target cases must reliably score at least {facts['pass_score']:g} on "
+        f"{_ids(facts['blocking'])}, and no other case may score less than it does on the base."
+    )
 
 
 def _resume(facts: dict[str, Any]) -> Iterator[str]:
@@ -63,6 +66,8 @@ def _resume(facts: dict[str, Any]) -> Iterator[str]:
             yield "\n".join(f"- {code(name, 300)}" for name in cause["names"])
         if cause["log"]:
             yield fenced(cause["log"], 24_000)
+    if resume["patch"]:
+        yield f"This was your patch on the old base:\n\n{fenced(resume['patch'], 24_000, 'diff')}"
 
 
 def _reviews(facts: dict[str, Any]) -> Iterator[str]:
@@ -85,7 +90,7 @@ def _limits(facts: dict[str, Any]) -> Iterator[str]:
 def _failing(facts: dict[str, Any]) -> Iterator[str]:
     def one(case: dict[str, Any], limit: int) -> str:
         scores = ", ".join(f"{code(name)} {value:g}" for name, value in case["scores"].items())
-        role = "a target" if case["target"] else "passed on the base" if case["regressed"] else "not a target"
+        role = "a target" if case["target"] else "worse than on the base" if case["regressed"] else "not a target"
         line = f"- {code(case['case'], 500)} ({role}): {scores} over {plural(case['rollouts'], 'rollout')}"
         return f"{line}\n\n{fenced(case['feedback'], limit)}" if case["feedback"] else line
 
@@ -120,6 +125,10 @@ def _ledger(facts: dict[str, Any]) -> Iterator[str]:
         age = " (historical: measured on another base or contract)" * entry["historical"]
         parts = [f"### Attempt {entry['attempt']}: {outcome}{age}", entry["reason"]]
         parts += [f"{key.title()}: {_ids(entry[key])}" for key in ("paths", "fixed", "broken") if entry[key]]
+        drops = [
+            f"{code(r['case'])} {code(r['criterion'])} {r['before']:g} to {r['after']:g}" for r in entry["regressions"]
+        ]
+        parts += [f"Confirmed regressions: {'; '.join(drops)}"] if drops else []
         parts += [f"{key.title()}:\n{fenced(entry[key], 1200)}" for key in ("summary", "process") if entry[key]]
         return "\n\n".join([*parts, fenced(entry["diff"], 5000, "diff")] if entry["diff"] else parts)
 
