@@ -10,7 +10,13 @@ import typer
 from pipeline import load
 from pipeline.core.errors import FocusError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    context_settings={"terminal_width": 110},
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 IssueOption = Annotated[int | None, typer.Option(help="This issue, even a closed one, instead of the active Focus.")]
 FromOption = Annotated[Path | None, typer.Option("--from", help="Read this export, and no forge.")]
 ConfigOption = Annotated[Path | None, typer.Option(help="The settings. Default: FOCUS_CONFIG, else ./focus.toml.")]

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tests.support.github_http import answer
+from tests.support.github_http import act_then_drop, answer
 from tests.support.story import Act, crashes, fixes
 
 MANY = {"T-1": 0, **{f"K-{n}": 1 for n in range(199)}}
@@ -241,3 +241,19 @@ def test_a_state_folder_from_an_older_copy_does_not_outrank_the_record(tell):
     story.later(hours=1)
     story.run()
     assert story.turns[1].sources["src/T-1"] == "1\n"
+
+
+def test_a_restart_after_the_candidates_push_goes_on_to_tests_and_challenger(tell):
+    story = tell("github")
+    story.add("tests")
+    story.script = [fixes("T-1", "T-2")]
+    story.host.intercept = lambda request: (
+        act_then_drop(story.kill) if request.is_write and b"refs/heads/focus/" in request.body else None
+    )
+    story.run(ok=False)
+    assert story.timeline() == ["baseline", "candidate"] and len(story.branches()) == 1
+    story.host.intercept = lambda request: None
+    story.lose_disk()
+    story.later(hours=1)
+    story.run()
+    assert story.timeline()[2:] == ["tests", "challenger", "candidate_gate", "draft_pr"] and story.paid == (1, 8)

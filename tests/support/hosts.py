@@ -22,8 +22,8 @@ GIT_ENV = {
 }
 
 
-def git(folder, *arguments):
-    done = subprocess.run(["git", *arguments], cwd=folder, env=GIT_ENV, capture_output=True, text=True)
+def git(folder, *arguments, **env):
+    done = subprocess.run(["git", *arguments], cwd=folder, env=GIT_ENV | env, capture_output=True, text=True)
     assert done.returncode == 0, f"git {arguments[0]}: {done.stdout}{done.stderr}"
     return done.stdout.strip()
 

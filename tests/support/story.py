@@ -128,7 +128,8 @@ class Story:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink() if text is None else path.write_text(text)
         git(self.clone, "add", "-A")
-        git(self.clone, "commit", "-qm", "Change")
+        date = "2027-01-01T00:00:00Z"  # the gate's seed follows the base's id, so this makes noisy stories repeatable
+        git(self.clone, "commit", "-qm", "Change", GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
         git(self.clone, "push", "-q", self.host.git_url, "main")
         return git(self.clone, "rev-parse", "HEAD")
 
