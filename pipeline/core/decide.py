@@ -100,7 +100,8 @@ def _review(history: History, observed: Observed) -> Step | None:
     """What the issue's pull requests call for, if anything."""
     for pr in observed.prs:
         offered = history.offers.get(pr.head_sha)
-        if not offered and pr.number not in history.drafts and history.current in (None, history.last_best):
+        due = history.current is history.last_best or history.stop
+        if not offered and due and pr.state == "open" and pr.number not in history.drafts:
             offered = history.last_best  # opened just before a crash, and a person has pushed to it since
         if offered and not offered.draft:
             return _offer(offered)

@@ -34,6 +34,7 @@ class Attempt:
     errors: list[Checkpoint] = field(default_factory=list)
     outcome: str | None = None
     old_news: bool = False  # the best or a repair's saved work, carried forward: its verdict moves no stall count
+    was_best: bool = False  # it is the best of an earlier scope, carried forward
     lead: float = 0.0  # its gain over the base, once it has been the best
 
     @property
@@ -173,6 +174,8 @@ class History:
         if checkpoint.outcome in ("candidate_rejected", "no_candidate"):
             attempt.outcome, self.current = checkpoint.outcome, None
             self.stall += checkpoint.outcome == "candidate_rejected" and not attempt.old_news
+            if attempt.was_best:  # its old verdict no longer speaks for it
+                self.last_best = self.best
         if checkpoint.outcome and checkpoint.stage != "challenger" and attempt.made.tree:
             self.judged.setdefault(attempt.made.tree, attempt.number)
         return attempt
@@ -209,7 +212,8 @@ class History:
             if self.trouble and attempt.candidate and attempt.candidate.candidate_sha:
                 self.saved = Work(attempt.sha, attempt.baseline.base_sha)  # unless it is promoted, the repair goes on
         if self.former_best and self.former_best.sha == sha:
-            work, self.former_best, attempt.old_news = self.former_best, None, True
+            work, self.former_best = self.former_best, None
+            attempt.old_news = attempt.was_best = True
         return work
 
     def _candidate(self, checkpoint: Checkpoint, artifact: Candidate) -> None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.github_http import act_then_drop
 from tests.support.hosts import git
 from tests.support.story import Act, crashes, fixes, sets
 
@@ -267,3 +268,27 @@ def test_a_pr_that_is_closed_a_second_time_goes_to_triage_again(tell):
     story.host.close_pr(pr.number)
     story.run()
     assert story.timeline()[-4:] == ["triage", "resume", "reopened", "triage"] and len(story.turns) == 2
+
+
+def test_a_former_best_that_the_new_base_makes_needless_is_not_offered(tell):
+    story = tell(gate={"draft_on_improvement": True}, budget={"attempts": 2})
+    story.script = [fixes("T-1"), crashes()]
+    story.run(ok=False)
+    story.push({"src/T-1": "1.0\n"})
+    story.script = [fixes("T-1")]
+    story.run()
+    assert story.status()["state"] == "budget_spent" and not story.host.pull_requests()
+
+
+def test_a_pr_that_was_opened_before_a_crash_and_then_pushed_to_is_adopted(tell):
+    story = tell("github")
+    story.host.intercept = lambda request: (
+        act_then_drop(story.kill) if request.is_write and request.path.endswith("/pulls") else None
+    )
+    story.run(ok=False)
+    [pr] = story.host.pull_requests()
+    git(story.clone, "fetch", "-q", story.host.git_url, pr.head)
+    theirs = git(story.clone, "commit-tree", "FETCH_HEAD^{tree}", "-p", "FETCH_HEAD", "-m", "Mine")
+    git(story.clone, "push", "-q", story.host.git_url, f"{theirs}:refs/heads/{pr.head}")
+    story.run()
+    assert story.timeline()[-1] == "draft_pr" and [pr.head_sha for pr in story.host.pull_requests()] == [theirs]
