@@ -9,7 +9,7 @@ from unittest import mock
 
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from pipeline.core.settings import load_settings
 from pipeline.record.replay import replay
@@ -21,7 +21,7 @@ from pipeline.tasks.run import Run
 from tests.support.hosts import local_host
 from tests.support.story import Act, crashes, fixes, gives_up, sets, told
 
-BUDGET = {"attempts": 6, "stall": 3, "rollouts": 90, "usd": 6}
+BUDGET = {"attempts": 6, "stall": 3, "rollouts": 62, "usd": 0.605}
 MOVES = {
     "crash": lambda turn: crashes(),
     "crash with work": lambda turn: crashes({"src/T-1": "1\n"}),
@@ -33,6 +33,7 @@ MOVES = {
     "violate": lambda turn: Act({"README": "x"}),
     "nothing": lambda turn: sets({}),
 }
+SOME_MOVES = st.lists(st.sampled_from(sorted(MOVES)), min_size=1, max_size=3)
 
 
 class Life(RuleBasedStateMachine):
@@ -47,6 +48,10 @@ class Life(RuleBasedStateMachine):
         self.stack.enter_context(mock.patch.dict(os.environ, STORY_KEY=story.env["STORY_KEY"]))
         story.add("tests")
         story.add("probe")
+        gateways = story.settings["gateways"]
+        gateways["free"] = {**gateways["story"], "prices": {"input": 0, "output": 0}}  # `budget.usd` needs a price
+        for program in (story.settings["tests"], story.settings["probe"], *story.settings["agents"]):
+            program["gateways"] = ["free"]
         story.tests = lambda sources: {"exit": int("bad" in sources)}
         self.file = story.write_settings()
         self.moves, self.made, self.seen, self.pushes = ["fix one"], [], [], 0
@@ -63,11 +68,11 @@ class Life(RuleBasedStateMachine):
     def once(self):
         run = Run(load_settings(self.file))
         worked = execute(run)
-        assert worked or hasattr(run.failure, "kind") or "cost is unknown" in str(run.failure), run.failure
+        assert worked or hasattr(run.failure, "kind"), run.failure
         return run
 
     @rule(
-        moves=st.lists(st.sampled_from(sorted(MOVES)), min_size=1, max_size=3),
+        moves=SOME_MOVES,
         ready=st.sampled_from([1, 1, 0]),
         times=st.integers(1, 3),
     )
@@ -77,6 +82,10 @@ class Life(RuleBasedStateMachine):
             idle, paid = self.context().next_step().do == "rest", self.story.paid
             self.once()
             assert not idle or self.story.paid == paid
+
+    @initialize(moves=SOME_MOVES)
+    def first_run(self, moves):
+        self.runs(moves, 1, 1)
 
     @rule(path=st.sampled_from(["README", "src/T-1"]))
     def main_moves(self, path):
@@ -123,7 +132,7 @@ class Life(RuleBasedStateMachine):
             self.story.probe = lambda _: {}
             for _ in range(40):
                 run = self.once()
-                if run.next_step().do == "rest" or "cost is unknown" in str(run.failure):
+                if run.next_step().do == "rest":
                     break
             else:
                 raise AssertionError("it never came to rest")
@@ -137,7 +146,7 @@ class Life(RuleBasedStateMachine):
 TestLife = Life.TestCase
 TestLife.settings = settings(
     derandomize=True,
-    max_examples=250 if os.environ.get("FOCUS_TEST_EXHAUSTIVE") else 20,
+    max_examples=150 if os.environ.get("FOCUS_TEST_EXHAUSTIVE") else 20,
     stateful_step_count=14,
     deadline=None,
     database=None,

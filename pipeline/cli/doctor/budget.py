@@ -12,6 +12,8 @@ from pipeline.programs.agent import PRESETS
 def budget(settings: Settings, usd: float | None, results: Sequence[Result]) -> Finding:
     unmetered = [agent for agent in settings.agents if not (agent.gateways and settings.is_metered(agent))]
     unknown = [f"agent {agent.name}" for agent in unmetered if agent.preset and not PRESETS[agent.preset].reports_usd]
+    checks = {"the tests": settings.tests, "the probe": settings.probe}
+    unknown += [name for name, it in checks.items() if it and it.gateways and not settings.is_metered(it)]
     unsure = [f"agent {agent.name}" for agent in unmetered if not agent.preset]
     if not settings.evaluator_is_metered and all(result.cost is None for result in results):
         (unknown if results else unsure).append("the evaluator")
