@@ -65,7 +65,7 @@ def _marks(focus: Focus | None, cases: Sequence[str]) -> dict[str, str]:
 
 
 def _criteria(survey: Survey, cases: Sequence[str]) -> str:
-    if survey.runs_whole or survey.settings.evaluator.preset == "pytest":
+    if survey.workshop.evaluator.may_run_whole or survey.settings.evaluator.preset == "pytest":
         return "pass"
     if survey.may_cost:
         known = "pass, and the tool's own metrics. " * bool(survey.settings.evaluator.preset)

@@ -68,8 +68,7 @@ class Survey:
         self.workshop = Workshop(settings, plain_lines.secrets, self.repo, folder)
         evaluator = settings.evaluator
         self.may_cost = bool(evaluator.network or evaluator.gateways)
-        self.runs_whole = evaluator.format == "junit" and not evaluator.preset
-        self.listing_costs = self.may_cost and self.runs_whole and not evaluator.list_command
+        self.listing_costs = self.may_cost and self.workshop.evaluator.lists_by_running
 
     @cached_property
     def _listed(self) -> tuple[Listing, tuple[str, ...]]:

@@ -60,8 +60,7 @@ class Till:
     def _least(self) -> int:
         """What one launch pays for at least."""
         evaluator = self._ctx.workshop.evaluator
-        whole = evaluator.lists_by_running or evaluator.unasked
-        return len(self._evidence.roster.cases) if whole and not evaluator.free else 1
+        return len(self._evidence.roster.cases) if evaluator.runs_whole and not evaluator.free else 1
 
     def _afford_dollars(self) -> None:
         need = Need(rollouts=self._least, cases=len(self._evidence.roster.cases))
@@ -70,10 +69,10 @@ class Till:
 
     def portion(self, wanted: int) -> int:
         """Under a dollar cap: one case to learn the price, then at most half of what is left, in case prices vary."""
-        cap, spend = self._ctx.focus.budget.usd, self._ctx.journal.spend
-        if cap is None or spend.dearest_rollout == 0 or self._ctx.workshop.evaluator.free or self._least > 1:
+        left, spend = self._ctx.usd_left, self._ctx.journal.spend
+        if left is None or spend.dearest_rollout == 0 or self._ctx.workshop.evaluator.free or self._least > 1:
             return wanted
-        return max(1, int((cap - spend.reckoned()) / spend.dearest_rollout / 2)) if spend.dearest_rollout else 1
+        return max(1, int(left / spend.dearest_rollout / 2)) if spend.dearest_rollout else 1
 
     def launch(self, place: Place, cases: Sequence[str], *, twinned: bool = False) -> tuple[list[str], list[str]]:
         """The cases that were scored, and those that gave an error. If `twinned`, each is run twice; see `Repeats`."""
@@ -105,7 +104,7 @@ class Till:
         self._ctx.progress.doing(what, 0, len(asked))
         evaluator = self._ctx.workshop.evaluator
         before = evaluator.unasked
-        receipts = self._run(place, asked, on_results, twinned or evaluator.lists_by_running or bool(before))
+        receipts = self._run(place, asked, on_results, twinned or evaluator.runs_whole)
         unasked = 0 if evaluator.free else evaluator.unasked - before
         for _ in firsts if twinned else ():  # it answers once for each id
             evidence.repeats.see_twin(False)

@@ -233,3 +233,10 @@ def test_a_base_with_a_submodule_symlinks_and_a_name_that_is_not_utf8(tell):
         "src/T-1",
         "src/T-2",
     ]
+
+
+def test_a_dry_run_that_meets_a_run_error_exits_as_a_run_does(tell):
+    story = tell()
+    story.script = [Act(exit=1)]
+    assert "did not finish" in story.focus("run", "--dry-run", ok=False)
+    assert story.process.returncode == 30 and not story.comments()

@@ -120,7 +120,7 @@ def _evaluator(rows: Rows, survey: Survey, focus: Focus | None) -> Sequence[Resu
     if held:
         with rows.trying("holdout"):
             rows.add("holdout", *holdout(survey, held, survey.workshop.site(survey.tree, survey.tree)))
-    if survey.may_cost and survey.runs_whole:
+    if survey.may_cost and survey.workshop.evaluator.may_run_whole:
         rows.add(
             "evaluator",
             "warn",

@@ -54,6 +54,11 @@ class Evaluator:
         self.may_run_whole = self._junit  # every case at each launch, whatever was asked for
         self.unasked = 0  # results that such a runner gave besides those asked for
 
+    @property
+    def runs_whole(self) -> bool:
+        """Whether each launch is known to run every case."""
+        return self.lists_by_running or bool(self.unasked)
+
     def list_cases(self, site: Site, env: Mapping[str, str] = {}) -> Listing:
         listing = self._list_by_plugin(site, env) if self._preset else Listing({}, (), [])
         if self._settings.list_command:
