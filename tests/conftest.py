@@ -1,24 +1,28 @@
 from contextlib import ExitStack
-from itertools import count
 
 import pytest
 
 from tests.support.hosts import github_host, local_host
+from tests.support.steps import FOLDER, check_steps, steps_of
 from tests.support.story import told
 
 
 @pytest.fixture
-def tell(tmp_path):
+def tell(tmp_path, request):
     """Sets up a story: `tell(on="github", cases={...}, targets=[...])`. Other keywords are fields of the contract."""
-    numbers = count()
+    stories = []
     with ExitStack() as stack:
 
         def begin(on="local", private=True, **options):
-            folder = tmp_path / f"story-{next(numbers)}"
+            folder = tmp_path / f"story-{len(stories)}"
             folder.mkdir()
             host = on
             if isinstance(on, str):
                 host = stack.enter_context(github_host(folder, private) if on == "github" else local_host(folder))
-            return stack.enter_context(told(host, folder, **options))
+            stories.append(stack.enter_context(told(host, folder, **options)))
+            return stories[-1]
 
         yield begin
+        group = request.path.stem.removeprefix("test_")
+        if (FOLDER / f"{group}.json").exists():
+            check_steps(group, request.node.name, [steps_of(story) for story in stories])

@@ -1,15 +1,10 @@
 """Random lives of an issue: crashes, give-ups, failed probes, pushes, edits, deleted comments, pauses and reviews."""
 
 import os
-import tempfile
-from contextlib import ExitStack
+import random
 from itertools import pairwise
-from pathlib import Path
-from unittest import mock
 
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+import pytest
 
 from pipeline.core.settings import load_settings
 from pipeline.record.replay import replay
@@ -19,6 +14,7 @@ from pipeline.stages.context import Context
 from pipeline.tasks.dag import execute
 from pipeline.tasks.run import Run
 from tests.support.hosts import local_host
+from tests.support.steps import check_steps, steps_of
 from tests.support.story import Act, crashes, fixes, gives_up, sets, told
 
 BUDGET = {"attempts": 6, "stall": 3, "rollouts": 62, "usd": 0.605}
@@ -33,19 +29,14 @@ MOVES = {
     "violate": lambda turn: Act({"README": "x"}),
     "nothing": lambda turn: sets({}),
 }
-SOME_MOVES = st.lists(st.sampled_from(sorted(MOVES)), min_size=1, max_size=3)
+STORED_LIVES, EVENTS = 20, 10
 
 
-class Life(RuleBasedStateMachine):
+class Life:
     """The controller runs in this process, for speed; its programs, forge and git are real."""
 
-    def __init__(self):
-        super().__init__()
-        self.stack = ExitStack()
-        folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
-        host = self.stack.enter_context(local_host(folder))
-        self.story = story = self.stack.enter_context(told(host, folder, agents=("first", "second"), budget=BUDGET))
-        self.stack.enter_context(mock.patch.dict(os.environ, STORY_KEY=story.env["STORY_KEY"]))
+    def __init__(self, story, seed):
+        self.story, self.random = story, random.Random(seed)
         story.add("tests")
         story.add("probe")
         gateways = story.settings["gateways"]
@@ -56,6 +47,10 @@ class Life(RuleBasedStateMachine):
         self.file = story.write_settings()
         self.moves, self.made, self.seen, self.pushes = ["fix one"], [], [], 0
         story.script = self.act
+
+    def pick(self, choices):
+        """`random()` is the one stream that Python keeps the same in every release."""
+        return choices[int(self.random.random() * len(choices))]
 
     def act(self, turn):
         self.made.append(self.moves[len(self.made) % len(self.moves)])
@@ -71,50 +66,51 @@ class Life(RuleBasedStateMachine):
         assert worked or hasattr(run.failure, "kind"), run.failure
         return run
 
-    @rule(
-        moves=SOME_MOVES,
-        ready=st.sampled_from([1, 1, 0]),
-        times=st.integers(1, 3),
-    )
-    def runs(self, moves, ready, times):
-        self.moves, self.story.probe = moves, lambda _: {"exit": 1 - ready}
-        for _ in range(times):
-            idle, paid = self.context().next_step().do == "rest", self.story.paid
-            self.once()
-            assert not idle or self.story.paid == paid
+    def scheduled_run(self):
+        idle, paid = self.context().next_step().do == "rest", self.story.paid
+        self.once()
+        assert not idle or self.story.paid == paid
 
-    @initialize(moves=SOME_MOVES)
-    def first_run(self, moves):
-        self.runs(moves, 1, 1)
+    def some_runs(self):
+        self.moves = [self.pick(sorted(MOVES)) for _ in range(self.pick([1, 2, 3]))]
+        probe_exit = self.pick([0, 0, 1])
+        self.story.probe = lambda _: {"exit": probe_exit}
+        for _ in range(self.pick([1, 2, 3])):
+            self.scheduled_run()
 
-    @rule(path=st.sampled_from(["README", "src/T-1"]))
-    def main_moves(self, path):
+    def main_moves(self):
         self.pushes += 1
-        self.story.push({path: f"0.{'0' * self.pushes}\n"})
-        self.runs(self.moves, 1, 1)
+        self.story.push({self.pick(["README", "src/T-1"]): f"0.{'0' * self.pushes}\n"})
+        self.story.probe = lambda _: {}
+        self.scheduled_run()
 
-    @rule(aim=st.sampled_from([["T-1"], ["T-*"], ["K-1"]]), partial=st.booleans())
-    def the_contract_is_edited(self, aim, partial):
+    def the_contract_is_edited(self):
+        aim, partial = self.pick([["T-1"], ["T-*"], ["K-1"]]), self.pick([True, False])
         self.story.edit(budget=BUDGET, targets=aim, gate={"draft_on_improvement": partial})
 
-    @rule(which=st.integers(0, 50))
-    def a_comment_is_deleted_and_the_disk_lost(self, which):
+    def a_comment_is_deleted_and_the_disk_lost(self):
         if comments := self.story.comments():
-            self.story.host.delete_comment(self.story.issue, comments[which % len(comments)].id)
+            self.story.host.delete_comment(self.story.issue, self.pick(comments).id)
         self.story.lose_disk()
 
-    @rule(control=st.sampled_from([controls.pause, controls.resume, controls.resume]))
-    def a_person_steers(self, control):
-        control(self.context())
+    def a_person_steers(self):
+        self.pick([controls.pause, controls.resume, controls.resume])(self.context())
 
-    @rule(merge=st.booleans())
-    def a_person_reviews(self, merge):
+    def a_person_reviews(self):
+        merge = self.pick([True, False])
         for pr in self.context().observed.prs:
             if pr.state == "open":
                 (self.story.host.merge_pr if merge and not pr.conflicts else self.story.host.close_pr)(pr.number)
 
-    @invariant()
-    def the_promises_hold(self):
+    def live(self):
+        self.some_runs()
+        events = [self.some_runs, self.some_runs, self.main_moves, self.the_contract_is_edited]
+        events += [self.a_comment_is_deleted_and_the_disk_lost, self.a_person_steers, self.a_person_reviews]
+        for _ in range(EVENTS):
+            self.pick(events)()
+            self.check_promises()
+
+    def check_promises(self):
         story, ctx = self.story, self.context()
         for (before, after), move in zip(pairwise(story.turns), self.made, strict=False):
             assert before.name == after.name or move == "give up"
@@ -127,29 +123,22 @@ class Life(RuleBasedStateMachine):
         assert all(turn.context["stall"] < BUDGET["stall"] or turn.context["resume"] for turn in story.turns)
         assert sum(pr.state == "open" for pr in story.host.pull_requests()) <= 1
 
-    def teardown(self):
-        with self.stack:
-            self.story.probe = lambda _: {}
-            for _ in range(40):
-                run = self.once()
-                if run.next_step().do == "rest":
-                    break
-            else:
-                raise AssertionError("it never came to rest")
-            paid = self.story.paid
-            self.once()
-            assert self.story.paid == paid
-            self.the_promises_hold()
-            assert not replay(Connection(load_settings(self.file)).archive(None)).problems
+    def come_to_rest(self):
+        self.story.probe = lambda _: {}
+        assert any(self.once().next_step().do == "rest" for _ in range(40)), "it never came to rest"
+        paid = self.story.paid
+        self.once()
+        assert self.story.paid == paid
+        self.check_promises()
+        assert not replay(Connection(load_settings(self.file)).archive(None)).problems
 
 
-TestLife = Life.TestCase
-TestLife.settings = settings(
-    derandomize=True,
-    max_examples=150 if os.environ.get("FOCUS_TEST_EXHAUSTIVE") else 20,
-    stateful_step_count=14,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-)
+@pytest.mark.parametrize("seed", range(150 if os.environ.get("FOCUS_TEST_EXHAUSTIVE") else STORED_LIVES))
+def test_a_random_life_keeps_the_promises_and_comes_to_rest(tmp_path, monkeypatch, seed):
+    with local_host(tmp_path) as host, told(host, tmp_path, agents=("first", "second"), budget=BUDGET) as story:
+        monkeypatch.setenv("STORY_KEY", story.env["STORY_KEY"])
+        life = Life(story, seed)
+        life.live()
+        life.come_to_rest()
+        if seed < STORED_LIVES:
+            check_steps("lives", f"{seed:02}", steps_of(story))
