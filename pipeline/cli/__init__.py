@@ -170,7 +170,7 @@ def main() -> None:
     try:
         app()
     except (FocusError, OSError) as error:
-        from pipeline.stages.log import describe, log
+        from pipeline.log import describe, log
 
         log.error(
             "%s", describe(error) if isinstance(error, FocusError) else f"{error}. Check the path and its rights."

@@ -9,8 +9,8 @@ from pipeline.core.evidence import select
 from pipeline.core.policy import Policy
 from pipeline.core.settings import Settings, load_settings
 from pipeline.core.text import clean, plural, some
+from pipeline.log import log
 from pipeline.stages.connection import Connection
-from pipeline.stages.log import log
 
 
 def show_cases() -> None:

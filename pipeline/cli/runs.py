@@ -4,7 +4,7 @@ import time
 
 from pipeline.core.errors import ChatError, ForgeError
 from pipeline.core.trouble import RULES
-from pipeline.stages.log import describe, log
+from pipeline.log import describe, log
 from pipeline.tasks.dag import execute
 from pipeline.tasks.run import Run
 

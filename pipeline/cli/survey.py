@@ -13,10 +13,10 @@ from pipeline.core.result import Result
 from pipeline.core.settings import Settings
 from pipeline.git.repo import Repo, copy_objects
 from pipeline.lock import take_lock
+from pipeline.log import plain_lines
 from pipeline.programs.evaluator import SKIPPED, Listing
 from pipeline.stages.connection import Connection, state_folder
 from pipeline.stages.launch import Order, launch_here
-from pipeline.stages.log import plain_lines
 from pipeline.stages.workshop import Workshop
 
 

@@ -15,12 +15,12 @@ from pathlib import Path
 from pipeline.core.errors import SandboxError
 from pipeline.core.settings import Program, Settings
 from pipeline.core.text import Secrets, one_line
-from pipeline.programs.job import Exit, Job, Site
-from pipeline.programs.sandbox import bubblewrap, landlock, wrapper
-from pipeline.programs.sandbox.files import open_output, read_output, temporary
-from pipeline.programs.sandbox.plan import Access, plan
-from pipeline.programs.sandbox.policy import Policy
-from pipeline.programs.sandbox.process import PYTHON, Start, supervise
+from pipeline.sandbox import bubblewrap, landlock, wrapper
+from pipeline.sandbox.files import open_output, read_output, temporary
+from pipeline.sandbox.job import Checkout, Exit, Job
+from pipeline.sandbox.plan import Access, plan
+from pipeline.sandbox.policy import Policy
+from pipeline.sandbox.process import PYTHON, Start, supervise
 
 __all__ = ["Launcher", "open_output", "read_output"]
 
@@ -92,11 +92,13 @@ class Launcher:
         with ExitStack() as stack:
             gateways, access = None, Access()
             if program.gateways:
-                from pipeline.programs.gateway.purse import Purse
-                from pipeline.programs.gateway.server import Gateways  # brings in an HTTP client and server
+                from pipeline.gateway.purse import Purse
+                from pipeline.gateway.server import Gateways  # brings in an HTTP client and server
 
                 gateways = Gateways(
-                    self.settings, program.gateways, Purse(job.site.usd_limit, job.site.on_spend, job.site.on_refusal)
+                    self.settings,
+                    program.gateways,
+                    Purse(job.checkout.usd_limit, job.checkout.on_spend, job.checkout.on_refusal),
                 )
                 stack.callback(gateways.close)
                 access = gateways.open()
@@ -122,7 +124,7 @@ class Launcher:
     def _try(self, backend: str, *command: str) -> Exit:
         """Run one of our own commands, which first prints "tried", by the same recipe as any program."""
         with temporary() as tree, temporary() as scratch:
-            ended = self._run(backend, Program(command=command, timeout_seconds=60), Job(Site(tree), scratch))
+            ended = self._run(backend, Program(command=command, timeout_seconds=60), Job(Checkout(tree), scratch))
         if "tried" not in ended.log.splitlines():
             raise SandboxError(one_line(ended.log, 300).rstrip(".") or f"a trial {ended.ending}")
         return ended

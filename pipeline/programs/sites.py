@@ -13,8 +13,8 @@ from pipeline.git import scan
 from pipeline.git.repo import Repo
 from pipeline.git.workspace import Workspace
 from pipeline.programs.berth import berth
-from pipeline.programs.job import Job, Site
 from pipeline.programs.launcher import Launcher
+from pipeline.sandbox.job import Checkout, Job
 
 # Tools write these inside node_modules. They lead into the throwaway `.git`, so they last for one program.
 _NODE_CACHES = (".cache", ".vite", ".vite-temp")
@@ -22,7 +22,7 @@ _CACHE = ".git/node-cache"
 
 
 class Sites:
-    """Owns `folder`. Each call to `at` ends the use of the site before it."""
+    """Owns `folder`. Each call to `at` ends the use of the checkout before it."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Sites:
         self.workspace = Workspace(repo, folder, Patterns(settings.policy.hidden))
         self._setup, self._launcher, self._folder, self._on_tick = settings.setup, launcher, folder, on_tick
 
-    def at(self, commit: str, base: str, *, reveal: bool = False, head: str | None = None) -> Site:
+    def at(self, commit: str, base: str, *, reveal: bool = False, head: str | None = None) -> Checkout:
         """A checkout of `commit`, which was made on `base`. Only the evaluator's may `reveal` hidden files."""
         links = self._install(base)
         workspace = self.workspace
@@ -44,7 +44,7 @@ class Sites:
         if links:
             (workspace.tree / _CACHE).mkdir()
         folders = [workspace.tree / path / name for path in links if "/" not in path for name in ("bin", ".bin")]
-        return Site(
+        return Checkout(
             workspace.tree,
             readable=[workspace.objects, *([self._store(base) / "files"] if links else [])],
             bin=[folder for folder in folders if folder.is_dir()],
@@ -67,8 +67,8 @@ class Sites:
             scan.remove(store.parent)
             workspace.checkout(base)
             with self._launcher.scratch() as scratch:
-                site = Site(workspace.tree, readable=[workspace.objects], on_tick=self._on_tick, usd_limit=0.0)
-                ended = self._launcher.run(self._setup, Job(site, scratch))
+                checkout = Checkout(workspace.tree, readable=[workspace.objects], on_tick=self._on_tick, usd_limit=0.0)
+                ended = self._launcher.run(self._setup, Job(checkout, scratch))
             if not ended.ok:
                 hint = "" if self._setup.network else " If it downloads anything, give it `network = true`."
                 raise ProgramError(f"The `[setup]` command {ended.ending} on the base.{hint}", ended.log)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pipeline.core.errors import ProgramError
 from pipeline.core.settings import Program
 from pipeline.programs.evaluator.feedback import tidy
-from pipeline.programs.job import Exit, Job, Site
 from pipeline.programs.junit import Outcome, read_junit
 from pipeline.programs.launcher import Launcher
+from pipeline.sandbox.job import Checkout, Exit, Job
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,11 @@ class SuiteRun:
     passing: frozenset[str]
 
 
-def run_suite(launcher: Launcher, program: Program, site: Site) -> SuiteRun:
+def run_suite(launcher: Launcher, program: Program, checkout: Checkout) -> SuiteRun:
     scrub = launcher.secrets.scrub
     with launcher.scratch() as scratch:
         report = scratch / "results.xml"
-        job = Job(site, scratch, {"FOCUS_RESULTS": str(report)})
+        job = Job(checkout, scratch, {"FOCUS_RESULTS": str(report)})
         ended = launcher.run(program, job)
         try:
             verdicts = read_junit(report)

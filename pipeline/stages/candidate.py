@@ -67,7 +67,7 @@ def take_turn(ctx: Context, step: Step, at: InProgress) -> None:
     turn = step.turn.model_copy(update={"thread": thread, "case": facts["scheduled_case"]})
     for other in set(home.parent.glob("*")) - {home}:
         scan.remove(other)
-    site = ctx.workshop.agent_site(turn.start_sha, parent_sha(ctx.history), at.scope.base_sha, _turn_name(ctx))
+    checkout = ctx.workshop.agent_checkout(turn.start_sha, parent_sha(ctx.history), at.scope.base_sha, _turn_name(ctx))
     at = at.model_copy(update={"turn": turn, "usd": 0.0 if ctx.settings.is_metered(agent) else None})
     cap = ctx.focus.budget.usd
     limit = None if cap is None else cap - ctx.journal.spend.reckoned(rollouts=len(_roster(ctx).cases))
@@ -76,8 +76,10 @@ def take_turn(ctx: Context, step: Step, at: InProgress) -> None:
     try:
         ctx.journal.begin(at)
         last_turn.write_text(_turn_name(ctx))
-        site = replace(site, on_tick=watch.tick, on_spend=watch.spent, usd_limit=limit)
-        said = agents.run_agent(ctx.workshop.launcher, agent, site, home, write(facts), facts, thread == "continued")
+        checkout = replace(checkout, on_tick=watch.tick, on_spend=watch.spent, usd_limit=limit)
+        said = agents.run_agent(
+            ctx.workshop.launcher, agent, checkout, home, write(facts), facts, thread == "continued"
+        )
     except Trouble as stopped:
         saved = _saved(ctx, at, _edits(ctx, turn, at.scope.base_sha).tree)
         raise record_error(ctx, at, Trouble("agent_lost", str(stopped), saved_sha=saved), usd=watch.at.usd) from None

@@ -11,9 +11,9 @@ from pipeline.forge import open_forge
 from pipeline.forge.base import Issue
 from pipeline.git.remote import Remote
 from pipeline.git.repo import Repo
+from pipeline.log import log, plain_lines
 from pipeline.record.archive import Archive
 from pipeline.record.layout import ref_name
-from pipeline.stages.log import log, plain_lines
 
 
 def state_folder(settings: Settings) -> Path:

@@ -23,6 +23,6 @@ Launch = Callable[[Order, OnResults], list[Receipt]]
 
 def launch_here(workshop: Workshop, order: Order, workers: int, on_results: OnResults) -> list[Receipt]:
     """`on_results` is called by one thread at a time. If it raises, every launch dies."""
-    site = workshop.site(order.sha, order.base_sha, order.scorer, reveal=True)
-    site = replace(site, usd_limit=order.usd_limit)
-    return launch_round(workshop.evaluator, site, order.cases, workers, on_results)
+    checkout = workshop.checkout(order.sha, order.base_sha, order.scorer, reveal=True)
+    checkout = replace(checkout, usd_limit=order.usd_limit)
+    return launch_round(workshop.evaluator, checkout, order.cases, workers, on_results)

@@ -10,11 +10,11 @@ from pipeline.core.errors import FocusError, ForgeError, RecordError
 from pipeline.core.lease import InProgress
 from pipeline.core.spend import BudgetSpent
 from pipeline.core.trouble import RULES, Trouble
+from pipeline.log import log
 from pipeline.record.writer import LeaseLost
 from pipeline.stages import baseline, candidate, controls, draft, judge, suite
 from pipeline.stages.context import Context
 from pipeline.stages.failure import Recorded, as_trouble, record_error
-from pipeline.stages.log import log
 
 _WORK: dict[str, tuple[Stage, Callable[[Context, Step, InProgress], None]]] = {
     "baseline": ("baseline", baseline.measure_base),

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 
 from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.headline import headline
-from pipeline.stages.log import log
+from pipeline.log import log
 
 View = Callable[[str, int, int], None]  # what, done, total
 

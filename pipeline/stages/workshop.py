@@ -12,10 +12,10 @@ from pipeline.core.settings import Program, Settings
 from pipeline.core.text import Secrets
 from pipeline.git.repo import Entry, Repo
 from pipeline.programs.evaluator import Evaluator, Listing
-from pipeline.programs.job import Site
 from pipeline.programs.launcher import Launcher
 from pipeline.programs.sites import Sites
 from pipeline.programs.suite import SuiteRun, run_suite
+from pipeline.sandbox.job import Checkout
 
 MAX_EDITABLE = 200  # files that a brief names
 
@@ -44,19 +44,19 @@ class Workshop:
         """No candidate can touch a forbidden file, so the base's are every candidate's."""
         return Policy(self._settings, None, scorer).protected(self.files(base))
 
-    def site(self, commit: str, base: str, scorer: Collection[str] = (), *, reveal: bool = False) -> Site:
+    def checkout(self, commit: str, base: str, scorer: Collection[str] = (), *, reveal: bool = False) -> Checkout:
         """For the evaluator, the tests or the probe: forbidden files are read-only."""
         self._owner.unlink(missing_ok=True)
-        site = self.sites.at(commit, base, reveal=reveal)
-        paths = (site.tree / path for path in self._protected(base, tuple(scorer)))
-        return replace(site, read_only=[path for path in paths if path.is_symlink() or path.exists()])
+        checkout = self.sites.at(commit, base, reveal=reveal)
+        paths = (checkout.tree / path for path in self._protected(base, tuple(scorer)))
+        return replace(checkout, read_only=[path for path in paths if path.is_symlink() or path.exists()])
 
-    def agent_site(self, start: str, parent: str, base: str, owner: str) -> Site:
+    def agent_checkout(self, start: str, parent: str, base: str, owner: str) -> Checkout:
         """For a turn named `owner`: saved work shows as uncommitted changes on top of `parent`."""
         self._owner.unlink(missing_ok=True)
-        site = self.sites.at(start, base, head=parent)
+        checkout = self.sites.at(start, base, head=parent)
         self._owner.write_text(owner)
-        return site
+        return checkout
 
     def still_holds(self, owner: str) -> bool:
         """Whether the tree is as that turn left it."""
@@ -68,13 +68,14 @@ class Workshop:
     def list_cases(self, base: str, usd_limit: float | None = None) -> tuple[Listing, tuple[str, ...]]:
         """The base's cases, and the files that decide a score. Only a listing that gives rollouts may spend."""
         named = self.named(base)
-        site = replace(
-            self.site(base, base, named, reveal=True), usd_limit=usd_limit if self.evaluator.lists_by_running else 0.0
+        checkout = replace(
+            self.checkout(base, base, named, reveal=True),
+            usd_limit=usd_limit if self.evaluator.lists_by_running else 0.0,
         )
-        listing = self.evaluator.list_cases(site)
+        listing = self.evaluator.list_cases(checkout)
         return listing, tuple(sorted({*named, *listing.files}))
 
     def run(
         self, program: Program, commit: str, base: str, scorer: Collection[str] = (), usd_limit: float | None = None
     ) -> SuiteRun:
-        return run_suite(self.launcher, program, replace(self.site(commit, base, scorer), usd_limit=usd_limit))
+        return run_suite(self.launcher, program, replace(self.checkout(commit, base, scorer), usd_limit=usd_limit))

@@ -9,8 +9,8 @@ import luigi
 
 from pipeline.core.errors import FocusError
 from pipeline.core.settings import load_settings
-from pipeline.reports.window import DAYS, Period, Window
-from pipeline.stages.log import plain_lines
+from pipeline.log import plain_lines
+from pipeline.signals.window import DAYS, Period, Window
 from pipeline.tasks.visualizer import PlainTask
 
 _UNSET: Any = None
@@ -36,7 +36,7 @@ def _zone() -> str:
 
 
 def _finished(period: Period) -> set[datetime.date]:
-    from pipeline.reports.produce import finished
+    from pipeline.signals.produce import finished
 
     try:
         return finished(load_settings(), period)
@@ -76,7 +76,7 @@ class _Report(PlainTask):
         return self.date in _finished(self.period)
 
     def run(self) -> None:
-        from pipeline.reports.produce import produce
+        from pipeline.signals.produce import produce
 
         settings = load_settings()
         plain_lines.secrets = settings.secrets()

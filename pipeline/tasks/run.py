@@ -16,11 +16,11 @@ from pipeline.core.settings import Settings, load_settings
 from pipeline.core.shape import digest
 from pipeline.git.repo import clear_locks
 from pipeline.lock import take_lock
+from pipeline.log import log
 from pipeline.record.writer import is_live
 from pipeline.stages import controls
 from pipeline.stages.connection import Connection, state_folder
 from pipeline.stages.context import Context
-from pipeline.stages.log import log
 
 BUSY = Step("rest", "Another run is at work on this Focus, so this one has nothing to do.")
 

@@ -4,7 +4,7 @@ import html
 
 import luigi
 
-from pipeline.stages.log import plain_lines
+from pipeline.log import plain_lines
 
 
 def as_html(text: str) -> str:

@@ -6,7 +6,7 @@ import sys
 import luigi
 from luigi.cmdline_parser import CmdlineParser
 
-from pipeline.stages.log import log, plain_lines
+from pipeline.log import log, plain_lines
 
 UNREACHABLE = "luigid cannot be reached. Start it, or correct or remove `scheduler_url` in luigi.cfg."
 _RPC = {"rpc_retry_wait": 1, "rpc_log_retries": False}  # Luigi would wait a minute, in tracebacks

@@ -14,9 +14,9 @@ from pipeline.forge import open_forge
 from pipeline.git.remote import Remote
 from pipeline.git.repo import Repo, clear_locks
 from pipeline.lock import take_lock
+from pipeline.log import log, plain_lines
 from pipeline.stages.connection import state_folder
 from pipeline.stages.launch import OnResults, Receipt, launch_here
-from pipeline.stages.log import log, plain_lines
 from pipeline.stages.workshop import Workshop
 from pipeline.tasks import wiring
 from pipeline.tasks.shards.board import Board, LuigidDown

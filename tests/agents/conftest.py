@@ -7,8 +7,8 @@ from pipeline.core.errors import SandboxError
 from pipeline.core.settings import Settings
 from pipeline.core.text import Secrets
 from pipeline.programs.agent import can_resume, run_agent
-from pipeline.programs.job import Site
 from pipeline.programs.launcher import Launcher
+from pipeline.sandbox.job import Checkout
 from tests.support.model import ScriptedModel
 
 KEY = "sk-made-up-0f9e8d7c6b5a4938"
@@ -64,11 +64,13 @@ class Desk:
     def can_resume(self):
         return can_resume(self.settings.agents[0], self.home)
 
-    def turn(self, brief="Route billing tickets to billing.", resume=False, editable=("src/route.py",), **site):
+    def turn(self, brief="Route billing tickets to billing.", resume=False, editable=("src/route.py",), **checkout):
         settings = self.settings
         launcher = Launcher(settings, settings.secrets(os.environ))
         context = {"editable": list(editable), "allow": ["src/**"]}
-        return run_agent(launcher, settings.agents[0], Site(self.tree, **site), self.home, brief, context, resume)
+        return run_agent(
+            launcher, settings.agents[0], Checkout(self.tree, **checkout), self.home, brief, context, resume
+        )
 
 
 @pytest.fixture

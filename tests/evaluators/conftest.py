@@ -7,8 +7,8 @@ import pytest
 from pipeline.core.settings import Settings
 from pipeline.core.text import Secrets
 from pipeline.programs.evaluator import Evaluator
-from pipeline.programs.job import Site
 from pipeline.programs.launcher import Launcher
+from pipeline.sandbox.job import Checkout
 
 
 class Project:
@@ -20,7 +20,7 @@ class Project:
         self.tree = folder / "tree"
         self.tree.mkdir()
         self.gateways = {}
-        self.site = Site(self.tree, bin=[Path(sys.executable).parent])
+        self.checkout = Checkout(self.tree, bin=[Path(sys.executable).parent])
 
     def write(self, files):
         for name, content in files.items():
@@ -28,7 +28,7 @@ class Project:
             (self.tree / name).write_bytes(content if isinstance(content, bytes) else dedent(content).encode())
 
     def install(self, prefix):
-        self.site = Site(self.tree, readable=[prefix], bin=[prefix / "bin"])
+        self.checkout = Checkout(self.tree, readable=[prefix], bin=[prefix / "bin"])
 
     def configure(self, **evaluator):
         self.settings = Settings.model_validate(
@@ -44,11 +44,11 @@ class Project:
         return self.evaluator
 
     def list(self):
-        return self.evaluator.list_cases(self.site)
+        return self.evaluator.list_cases(self.checkout)
 
     def run(self, cases):
         self.results = []
-        self.exit = self.evaluator.run(self.site, list(cases), self.results.extend, seed=7)
+        self.exit = self.evaluator.run(self.checkout, list(cases), self.results.extend, seed=7)
         return self.results
 
     def scores(self, cases):

@@ -24,7 +24,7 @@ def run_until_first_result(project, cases):
             raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        project.evaluator.run(replace(project.site, on_tick=tick), cases, results.extend, seed=1)
+        project.evaluator.run(replace(project.checkout, on_tick=tick), cases, results.extend, seed=1)
     return [result.case for result in results]
 
 

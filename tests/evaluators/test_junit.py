@@ -151,7 +151,7 @@ def test_a_secret_in_an_id_is_refused(project):
 
 def suite(project, *command):
     project.configure(preset="pytest")
-    return run_suite(project.launcher, Program(command=command), project.site)
+    return run_suite(project.launcher, Program(command=command), project.checkout)
 
 
 def test_a_real_suite(project):

@@ -47,7 +47,7 @@ def test_a_launch_gets_its_cases_seed_arguments_and_variables(project):
     )
     results = []
     ended = evaluator(project, body, args=["x y"]).run(
-        project.site, ["账 单", "B", "B"], results.extend, 9, {"WINDOW": "w"}
+        project.checkout, ["账 单", "B", "B"], results.extend, 9, {"WINDOW": "w"}
     )
     assert ended.ok
     assert results == [Result(case, {"ok": 1.0}, '["9", "w", "x y"]', 2.0) for case in ("账 单", "B", "B")]
@@ -148,7 +148,7 @@ def test_a_kill_loses_only_the_result_in_flight(project):
             raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        project.evaluator.run(replace(project.site, on_tick=tick), "ABC", results.extend, 1)
+        project.evaluator.run(replace(project.checkout, on_tick=tick), "ABC", results.extend, 1)
     assert [result.case for result in results] == ["A", "B"]
 
 
@@ -177,7 +177,7 @@ def test_launches_share_a_checkout(project):
 
     def launch(seed):
         results = []
-        project.evaluator.run(project.site, ["A", f"own {seed}"], results.extend, seed)
+        project.evaluator.run(project.checkout, ["A", f"own {seed}"], results.extend, seed)
         return [(result.case, result.feedback) for result in results]
 
     with ThreadPoolExecutor(4) as pool:

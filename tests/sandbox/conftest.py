@@ -10,8 +10,8 @@ import pytest
 
 from pipeline.core.errors import SandboxError
 from pipeline.core.settings import Program, load_settings
-from pipeline.programs.job import Job, Site
 from pipeline.programs.launcher import Launcher
+from pipeline.sandbox.job import Checkout, Job
 from tests.support import tools
 
 SETTINGS = """
@@ -52,8 +52,8 @@ class Box:
         path.chmod(mode)
         return path
 
-    def run(self, *command, site=None, job=None, **program):
-        job = replace(Job(Site(self.tree, **site or {}), self.scratch), **job or {})
+    def run(self, *command, checkout=None, job=None, **program):
+        job = replace(Job(Checkout(self.tree, **checkout or {}), self.scratch), **job or {})
         return self.launcher.run(Program(command=tuple(map(str, command)), **{"timeout_seconds": 60, **program}), job)
 
     def sh(self, script, **options):

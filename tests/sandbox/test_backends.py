@@ -49,7 +49,7 @@ def test_a_broken_bubblewrap_gives_way_to_landlock_unless_forced(box, monkeypatc
 def test_a_wrapper_gets_the_policy(box):
     use_wrapper(box, sys.executable, "-c", WRAPPER, shutil.which("bwrap"))
     assert [ok for _, ok, _ in box.launcher.check()] == [True] * 4
-    ended = box.sh("echo $NAME; rm kept 2>/dev/null", env={"NAME": "x"}, site={"read_only": [box.write("kept")]})
+    ended = box.sh("echo $NAME; rm kept 2>/dev/null", env={"NAME": "x"}, checkout={"read_only": [box.write("kept")]})
     assert (ended.code, ended.log) == (1, "x\n")
 
 
@@ -88,7 +88,7 @@ def test_an_ordinary_user_is_served_too(box):
         pytest.skip("other users cannot read this installation")
     done = as_nobody(f"""
 from pipeline.core.settings import Program, Settings
-from pipeline.programs.job import Job, Site
+from pipeline.sandbox.job import Job, Checkout
 from pipeline.programs.launcher import Launcher
 settings = Settings(
     forge={{"repo": "forge"}}, policy={{"allow": ["*"]}}, evaluator={{"preset": "pytest"}},
@@ -100,7 +100,7 @@ with launcher.scratch() as tree:
     for file in files:
         file.touch()
     script = "rm -f 7 2>/dev/null; mkdir -p a/b && chmod 0 a/b a && ls 7"
-    print(launcher.run(Program(command=["sh", "-c", script]), Job(Site(tree, files), tree)).log.strip())
+    print(launcher.run(Program(command=["sh", "-c", script]), Job(Checkout(tree, files), tree)).log.strip())
 print(tree.exists(), [ok for _, ok, _ in launcher.check()])
 """)
     assert done.stdout.decode() == "7\nFalse [True, True, True, True]\n", done.stderr.decode()

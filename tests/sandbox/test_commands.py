@@ -71,9 +71,9 @@ def test_what_setup_installed_comes_first(box):
     installed = box.state / "setup/.venv"
     make_venv(box, installed)
     (box.tree / ".venv").symlink_to(installed)
-    site = {"readable": [installed.parent], "bin": [box.tree / ".venv/bin"]}
+    checkout = {"readable": [installed.parent], "bin": [box.tree / ".venv/bin"]}
     for command in (["tool"], [".venv/bin/tool"], ["python", "-m", "installed"], ["sh", "-c", "python -m installed"]):
-        assert box.run(*command, site=site).log == "imported\n"
+        assert box.run(*command, checkout=checkout).log == "imported\n"
 
 
 def test_links_and_shebangs_in_the_tree_grant_nothing(box):
@@ -82,7 +82,7 @@ def test_links_and_shebangs_in_the_tree_grant_nothing(box):
     (box.tree / ".venv").symlink_to(tool.parents[1])
     box.write("script", f"#!{tool.parent}/python\nimport installed", 0o755)
     for command in (["./link"], ["./script"], [".venv/bin/tool"], ["sh", "-c", f"cat {tool}"]):
-        ended = box.run(*command, site={"bin": [box.tree / ".venv/bin"]})
+        ended = box.run(*command, checkout={"bin": [box.tree / ".venv/bin"]})
         assert not ended.ok and "imported" not in ended.log and ended.log
 
 
@@ -91,7 +91,7 @@ def test_a_link_that_only_passes_through_the_dependencies_grants_nothing(box):
     (installed / "lib").mkdir(parents=True)
     (installed / "lib64").symlink_to("lib")
     (box.tree / "link").symlink_to(f"{installed}/lib64/{os.path.relpath(tool, installed / 'lib')}")
-    assert not box.run("./link", site={"readable": [installed]}).ok
+    assert not box.run("./link", checkout={"readable": [installed]}).ok
 
 
 def test_a_script_in_the_tree_finds_the_operators_python(box, on_path):

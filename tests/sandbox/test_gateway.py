@@ -136,7 +136,7 @@ def test_parallel_requests_never_pass_the_limit(call, upstream):
 from concurrent.futures import ThreadPoolExecutor
 print(sorted(ThreadPoolExecutor(12).map(lambda _: ask()[0], range(12))))
 """
-    ended = call(code, PRICES, site={"usd_limit": 0.5})
+    ended = call(code, PRICES, checkout={"usd_limit": 0.5})
     assert json.loads(ended.log) == [200] * 6 + [402] * 6  # a seventh could have cost 0.219, with 0.2 left
     assert (ended.usd, ended.over_budget, len(upstream.seen)) == (pytest.approx(0.3), True, 6)
 

@@ -52,7 +52,7 @@ def test_nothing_around_the_tree_can_be_read_or_changed(box):
     attempts = [action.format(file) for file in files for action in actions]
     attempts += ["open('link')", "open('link', 'a')", "os.chmod('link', 0o777)", "open('/etc/shadow')"]
     for read_only in ([], [box.write("protected")]):
-        assert succeeding(box, *attempts, site={"read_only": read_only}) == []
+        assert succeeding(box, *attempts, checkout={"read_only": read_only}) == []
     assert {(Path(file).read_text(), Path(file).stat().st_mode & 0o777) for file in files} == {("private", 0o644)}
 
 
@@ -154,7 +154,7 @@ print(len(ssl.create_default_context().get_ca_certs()), len(open("/etc/resolv.co
 
 @pytest.mark.parametrize("protected", [False, True])
 def test_everyday_programs_work(box, node, protected):
-    site = {"read_only": [box.write("evals/run.py")] if protected else []}
+    checkout = {"read_only": [box.write("evals/run.py")] if protected else []}
     code = """
 import concurrent.futures, multiprocessing, socket, sqlite3, tempfile
 for host in ("127.0.0.1", "", "localhost"):
@@ -169,15 +169,15 @@ with multiprocessing.Pool(2) as pool, multiprocessing.Manager() as manager:
 sqlite3.connect("data.db").executescript("pragma journal_mode=wal; create table t (x)")
 tempfile.TemporaryFile(dir=".").write(b"x")
 """
-    assert box.python(code, site=site).log == "[1] [2]\n"
+    assert box.python(code, checkout=checkout).log == "[1] [2]\n"
     git = "git init -q . && git add . && git -c user.name=a -c user.email=a@b commit -qm one && git log --format=%s"
     shell = "printf '#!/bin/sh\\necho two >/dev/stdout' >x && chmod +x x && cp -p x y && ./y | awk 1 && umask 77 && >z"
-    assert box.sh(f"{git} && {shell} && stat -c %a z", site=site).log == "one\ntwo\n600\n"
+    assert box.sh(f"{git} && {shell} && stat -c %a z", checkout=checkout).log == "one\ntwo\n600\n"
     serve = """
 const server = require("http").createServer((_, reply) => reply.end("three")).listen(0, async () => {
   console.log(await (await fetch(`http://127.0.0.1:${server.address().port}`)).text()); process.exit() })
 """
-    assert box.run(node, "-e", serve, site=site).log == "three\n"
+    assert box.run(node, "-e", serve, checkout=checkout).log == "three\n"
 
 
 @pytest.mark.parametrize("others", [0, 3500])
@@ -185,7 +185,7 @@ def test_read_only_paths_hold_and_the_rest_stays_writable(box, others):
     files = [box.write(name) for name in ("conftest.py", "a/b/test.py", "evals/deep/case.json")]
     many = [box.write(f"tests/{n % 50}/test_{n}.py") for n in range(others)]
     box.write("a/b/free.py")
-    site = {"read_only": [*files[:2], box.tree / "evals", box.tree / "absent", *many]}
+    checkout = {"read_only": [*files[:2], box.tree / "evals", box.tree / "absent", *many]}
     actions = [
         "open({!r}, 'a')",
         "os.truncate({!r}, 0)",
@@ -211,7 +211,7 @@ def test_read_only_paths_hold_and_the_rest_stays_writable(box, others):
         "os.remove('beside')",
         "open('naïve 名' + chr(0xDCFF), 'w')",
     ]
-    assert succeeding(box, *refused, *allowed, site=site) == allowed
+    assert succeeding(box, *refused, *allowed, checkout=checkout) == allowed
     assert {file.read_text() for file in files} == {"private"}
 
 
@@ -219,16 +219,16 @@ def test_a_read_only_symlink_stays_and_reveals_nothing(box):
     secret = box.write(box.home / "folder/secret")
     (box.tree / "file").symlink_to(secret)
     (box.tree / "folder").symlink_to(secret.parent)
-    site = {"read_only": [box.tree / "file", box.tree / "folder/secret"]}
-    assert succeeding(box, "open('file')", "open('folder/secret')", f"open('{secret}')", site=site) == []
-    assert succeeding(box, "os.remove('file')", "os.remove('folder')", site=site) == []
+    checkout = {"read_only": [box.tree / "file", box.tree / "folder/secret"]}
+    assert succeeding(box, "open('file')", "open('folder/secret')", f"open('{secret}')", checkout=checkout) == []
+    assert succeeding(box, "os.remove('file')", "os.remove('folder')", checkout=checkout) == []
 
 
 def test_listed_paths_are_readable_and_no_more(box):
     data, objects = box.write(box.checkout / "data/x"), box.write(box.state / "objects/x")
     reads = [f"open('{file}')" for file in (data, objects)]
     writes = [f"open('{file}', 'a')" for file in (data, objects)]
-    assert succeeding(box, *reads, *writes, read=["data"], site={"readable": [objects.parent]}) == reads
+    assert succeeding(box, *reads, *writes, read=["data"], checkout={"readable": [objects.parent]}) == reads
 
 
 def test_private_folders_under_a_readable_one_are_masked(box):
@@ -236,7 +236,7 @@ def test_private_folders_under_a_readable_one_are_masked(box):
     shared, objects = box.write(box.root / "shared/x"), box.write(box.state / "objects/x")
     allowed = [f"open('{shared}')", f"open('{objects}')", f"os.listdir('{box.root}')", "open('new', 'w')"]
     attempts = [*(f"open('{file}')" for file in hidden), *allowed]
-    assert succeeding(box, *attempts, read=[str(box.root)], site={"readable": [objects.parent]}) == allowed
+    assert succeeding(box, *attempts, read=[str(box.root)], checkout={"readable": [objects.parent]}) == allowed
 
 
 @pytest.mark.parametrize("name", ["~", ".", ".focus", ".focus/trees", "forge", "/", "absent"])

@@ -27,11 +27,11 @@ CONTROLLER = """
 import sys
 from pathlib import Path
 from pipeline.core.settings import Program, load_settings
-from pipeline.programs.job import Job, Site
+from pipeline.sandbox.job import Job, Checkout
 from pipeline.programs.launcher import Launcher
 file, tree, *command = sys.argv[1:]
 settings = load_settings(Path(file))
-job = Job(Site(Path(tree)), Path(tree), on_line=lambda line: print(line, flush=True))
+job = Job(Checkout(Path(tree)), Path(tree), on_line=lambda line: print(line, flush=True))
 Launcher(settings, settings.secrets()).run(Program(command=command), job)
 """
 
@@ -74,7 +74,7 @@ def test_children_die_when_a_callback_raises(box, error, callback):
 
     with pytest.raises(error):
         box.python(
-            DETACH, 300, site={"on_tick": stop}, job={"on_line": stop if callback == "on_line" else lines.append}
+            DETACH, 300, checkout={"on_tick": stop}, job={"on_line": stop if callback == "on_line" else lines.append}
         )
     assert_all_dead(box)
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.core.settings import Prices
-from pipeline.programs.gateway.meter import Meter, worst_case
-from pipeline.programs.gateway.rules import Redactor
+from pipeline.gateway.meter import Meter, worst_case
+from pipeline.gateway.rules import Redactor
 
 PRICES = Prices(input=1e6, output=1e8, cache_read=1e4, cache_write=2e6)  # a token costs 1, 100, 0.01 or 2
 ANTHROPIC = {"input_tokens": 7, "cache_read_input_tokens": 3, "cache_creation_input_tokens": 10, "output_tokens": 5}

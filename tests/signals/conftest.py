@@ -19,9 +19,9 @@ import sqlalchemy
 import pipeline
 from pipeline.core.settings import load_settings
 from pipeline.notify import wire
-from pipeline.reports.database import locate
-from pipeline.reports.produce import produce
-from pipeline.reports.window import Window
+from pipeline.signals.database import locate
+from pipeline.signals.produce import produce
+from pipeline.signals.window import Window
 from tests.support import tools
 from tests.support.chat import chat_server
 from tests.support.github_http import Response, json_response, serving

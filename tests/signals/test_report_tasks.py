@@ -24,7 +24,7 @@ def today(zone):
 
 def test_importing_the_tasks_needs_no_settings_and_nothing_heavy(team):
     (team.folder / "focus.toml").unlink()
-    code = "import sys, pipeline.tasks.reports; print(*{'sqlalchemy', 'pipeline.reports.produce'} & set(sys.modules))"
+    code = "import sys, pipeline.tasks.reports; print(*{'sqlalchemy', 'pipeline.signals.produce'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from pipeline.core.errors import ChatError, FocusError, ProgramError
 from pipeline.core.settings import load_settings
-from pipeline.reports.produce import finished
+from pipeline.signals.produce import finished
 from tests.support.github_http import act_then_drop
 from tests.support.hosts import git
 

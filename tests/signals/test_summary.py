@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.reports.summary import Fact, summarize
-from pipeline.reports.window import Window
+from pipeline.signals.summary import Fact, summarize
+from pipeline.signals.window import Window
 
 DAY = Window("day", date(2025, 3, 3), "UTC")
 ZONES = ["UTC", "America/New_York", "America/Sao_Paulo", "America/Havana", "Australia/Lord_Howe", "Asia/Kathmandu"]

@@ -15,9 +15,9 @@ from pipeline.core.policy import Policy
 from pipeline.core.result import Result
 from pipeline.core.settings import Settings, load_settings
 from pipeline.core.text import plural, some
+from pipeline.log import plain_lines
 from pipeline.programs.launcher import Launcher
 from pipeline.stages.connection import Connection
-from pipeline.stages.log import plain_lines
 
 
 def examine() -> None:
@@ -100,7 +100,8 @@ def _programs(rows: Rows, survey: Survey, focus: Focus | None) -> Sequence[Resul
     for agent in settings.agents:
         with rows.trying(f"agent {agent.name}"):
             rows.add(
-                f"agent {agent.name}", *programs.agent(survey, agent, survey.workshop.site(survey.tree, survey.tree))
+                f"agent {agent.name}",
+                *programs.agent(survey, agent, survey.workshop.checkout(survey.tree, survey.tree)),
             )
     if survey.listing_costs:
         rows.add("evaluator", "warn", "It was not tried: it must run every case to list them, which may cost.")
@@ -119,7 +120,7 @@ def _evaluator(rows: Rows, survey: Survey, focus: Focus | None) -> Sequence[Resu
             targets, held = select(focus, dict.fromkeys(cases))
     if held:
         with rows.trying("holdout"):
-            rows.add("holdout", *holdout(survey, held, survey.workshop.site(survey.tree, survey.tree)))
+            rows.add("holdout", *holdout(survey, held, survey.workshop.checkout(survey.tree, survey.tree)))
     if survey.may_cost and survey.workshop.evaluator.may_run_whole:
         rows.add(
             "evaluator",

@@ -9,25 +9,25 @@ from pipeline.cli.doctor.rows import Finding
 from pipeline.cli.survey import Survey
 from pipeline.core.errors import ProgramError
 from pipeline.core.text import plural, some
-from pipeline.programs.job import Job, Site
+from pipeline.sandbox.job import Checkout, Job
 
 MAX_TRIED = 200  # ids, and hidden files
 _READ = 'for file; do if (: < "$file") 2>/dev/null; then echo "$file"; fi; done'
 
 
-def holdout(survey: Survey, cases: Sequence[str], site: Site) -> Finding:
+def holdout(survey: Survey, cases: Sequence[str], checkout: Checkout) -> Finding:
     if leaks := sorted(set(_in_workspace(survey, _spread(cases)))):
         return "FAIL", (
             f"The agent can read holdout cases or their ids in {some(leaks)}. "
             "Keep them in files of their own, and list those under `hidden` in [policy]."
         )
     hidden = _spread(list(filter(survey.workshop.sites.workspace.hidden.match, survey.workshop.files(survey.tree))))
-    copies = [str(folder / path) for folder in (site.tree, survey.settings.file.parent) for path in hidden]
+    copies = [str(folder / path) for folder in (checkout.tree, survey.settings.file.parent) for path in hidden]
     for agent in survey.settings.agents:
         opened: list[str] = []
         with survey.workshop.launcher.scratch() as scratch:
             program = without_model(agent, "/bin/sh", "-c", _READ, "sh", *copies)
-            ended = survey.workshop.launcher.run(program, Job(site, scratch, on_line=opened.append))
+            ended = survey.workshop.launcher.run(program, Job(checkout, scratch, on_line=opened.append))
         if not ended.ok:
             raise ProgramError(f"The trial {ended.ending}. Check the agent's `env`.", ended.log)
         if opened:

@@ -47,7 +47,7 @@ def chat(notify: NotifySettings, secrets: Secrets) -> Finding:
 
 
 def database(settings: Settings) -> Finding:
-    from pipeline.reports.database import locate, reading
+    from pipeline.signals.database import locate, reading
 
     url = locate(settings)
     with reading(settings):

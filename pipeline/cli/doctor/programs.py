@@ -7,13 +7,13 @@ from pipeline.cli.survey import Survey
 from pipeline.core.errors import ProgramError
 from pipeline.core.settings import AgentSettings, Program, Settings
 from pipeline.core.text import plural, some
+from pipeline.gateway.server import Gateways
 from pipeline.programs.agent import PRESETS
 from pipeline.programs.agent.command import expand
-from pipeline.programs.gateway.server import Gateways
-from pipeline.programs.job import Job, Site
-from pipeline.programs.sandbox.plan import Access, plan
-from pipeline.programs.sandbox.policy import under
-from pipeline.programs.sandbox.reach import real
+from pipeline.sandbox.job import Checkout, Job
+from pipeline.sandbox.plan import Access, plan
+from pipeline.sandbox.policy import under
+from pipeline.sandbox.reach import real
 
 
 def gateway(settings: Settings, name: str) -> Finding:
@@ -22,7 +22,7 @@ def gateway(settings: Settings, name: str) -> Finding:
 
 
 def setup(survey: Survey) -> Finding:
-    survey.workshop.site(survey.tree, survey.tree)
+    survey.workshop.checkout(survey.tree, survey.tree)
     if made := survey.workshop.sites.links(survey.tree):
         return "ok", f"installed {some(sorted(made))}"
     return "warn", "It left nothing in the checkout, and all else is thrown away. Install into .venv or node_modules."
@@ -49,14 +49,14 @@ def without_model(agent: AgentSettings, *command: str) -> AgentSettings:
     return agent.model_copy(update={"command": command, "gateways": (), "network": False, "timeout_seconds": 120})
 
 
-def agent(survey: Survey, agent: AgentSettings, site: Site) -> Finding:
+def agent(survey: Survey, agent: AgentSettings, checkout: Checkout) -> Finding:
     launcher, settings = survey.workshop.launcher, survey.settings
     with launcher.scratch() as scratch, launcher.scratch() as private:
-        job = Job(site, scratch, home=private)
+        job = Job(checkout, scratch, home=private)
         whole = expand(launcher, agent, job, private, None, ())
         policy = plan(settings, whole, job, private, Access())
         for word in (policy.argv[0], *agent.command[1:], *agent.args):
-            inside = site.tree / word
+            inside = checkout.tree / word
             exists = "\n" not in word and len(word) < 255 and (settings.file.parent / word).is_file()
             reachable = exists and inside.exists() and under(real(inside), [*policy.readable, *policy.writable])
             if (exists and not reachable) or (word == policy.argv[0] and not Path(word).exists()):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 from pipeline.core.errors import FocusError
-from pipeline.stages.log import describe, plain_lines
+from pipeline.log import describe, plain_lines
 
 Mark = Literal["ok", "warn", "FAIL", "skip"]
 Finding = tuple[Mark, str]

@@ -20,9 +20,9 @@ from pipeline.forge.local import LocalForge
 from pipeline.forge.token import Token
 from pipeline.git.remote import Remote
 from pipeline.git.repo import Repo
+from pipeline.log import plain_lines
 from pipeline.programs.launcher import Launcher
 from pipeline.stages.connection import Connection
-from pipeline.stages.log import plain_lines
 
 
 def initialise(scheduler: Scheduler | None, forge: Kind | None = None, pay: bool = False) -> None:

@@ -15,9 +15,9 @@ from pipeline.core.errors import SandboxError, SettingsError
 from pipeline.core.settings import AgentSettings, Settings
 from pipeline.programs.agent.home import put
 from pipeline.programs.agent.presets import PRESETS, PROVIDERS, Preset
-from pipeline.programs.job import Job
 from pipeline.programs.launcher import Launcher
-from pipeline.programs.sandbox import bubblewrap
+from pipeline.sandbox import bubblewrap
+from pipeline.sandbox.job import Job
 
 # Named files are sent whole with every request. The tool asks for others by itself.
 MAX_NAMED_FILES = 20
@@ -30,7 +30,7 @@ def expand(
     """The agent as a plain command. This also writes the preset's files."""
     if not agent.preset:
         return agent.model_copy(update={"command": (*agent.command, *agent.args)})
-    preset, limit = PRESETS[agent.preset], job.site.usd_limit
+    preset, limit = PRESETS[agent.preset], job.checkout.usd_limit
     if launcher.backend in preset.fails_on:
         raise SandboxError(
             f"agent {agent.name}: {agent.preset} cannot run commands in the {launcher.backend} sandbox. "
@@ -52,7 +52,7 @@ def expand(
         with suppress(KeyError):
             command += [_substitute(word, known) for word in group.split()]
     if preset.file_flag:
-        command += [f"{preset.file_flag}={name}" for name in _named(job.site.tree, editable)]
+        command += [f"{preset.file_flag}={name}" for name in _named(job.checkout.tree, editable)]
     command += agent.args
     if thread and preset.resume:
         command += [_substitute(word, known) for word in preset.resume.split()]

@@ -17,8 +17,8 @@ from pipeline.programs.agent.command import expand
 from pipeline.programs.agent.events import Tally
 from pipeline.programs.agent.presets import PRESETS, Preset
 from pipeline.programs.agent.report import HOW_TO_SAY, HOW_TO_WRITE, MAX_BYTES, Report, parse_report, spoken
-from pipeline.programs.job import Exit, Job, Site
 from pipeline.programs.launcher import Launcher, read_output
+from pipeline.sandbox.job import Checkout, Exit, Job
 
 MAX_NOTE = 4000
 MAX_EVENTS = 32 << 20
@@ -55,13 +55,13 @@ def litter(agent: AgentSettings) -> tuple[str, ...]:
 def run_agent(
     launcher: Launcher,
     agent: AgentSettings,
-    site: Site,
+    checkout: Checkout,
     home: Path,
     brief: str,
     context: Mapping[str, Any],
     resume: bool,
 ) -> Turn:
-    """Give the agent one turn in `site.tree`. With `resume` it continues its thread, if that survives in `home`."""
+    """Give the agent one turn in `checkout.tree`. With `resume` it continues its thread, if that survives in `home`."""
     preset = PRESETS[agent.preset] if agent.preset else None
     thread = homes.recall(home) if resume and can_resume(agent, home) else None
     home.mkdir(parents=True, exist_ok=True)
@@ -75,7 +75,7 @@ def run_agent(
         files["BRIEF"].write_bytes(stdin)
         files["CONTEXT"].write_text(json.dumps(dict(context)), encoding="utf-8")
         env = {f"FOCUS_{name}": str(path) for name, path in files.items()} | {"FOCUS_RESUME": "1" if thread else "0"}
-        job = Job(site, scratch, env, home, stdin, partial(_hear, preset, tally, home) if preset else None)
+        job = Job(checkout, scratch, env, home, stdin, partial(_hear, preset, tally, home) if preset else None)
         program = expand(launcher, agent, job, home, thread, context.get("editable", ()))
         if not thread:
             _start_afresh(preset, home)
@@ -90,7 +90,7 @@ def run_agent(
         _settle(preset, tally, home, ended)
 
     trouble = _trouble(ended, report, tally.trouble, unreadable)
-    trees, named = (site.tree, site.tree.resolve()), {home: "~", home.resolve(): "~", scratch: "$TMPDIR"}
+    trees, named = (checkout.tree, checkout.tree.resolve()), {home: "~", home.resolve(): "~", scratch: "$TMPDIR"}
     summary, process, journal, insights = (
         clip(without_paths(launcher.secrets.scrub(getattr(report, name, "")), trees, named), MAX_NOTE).strip()
         for name in ("summary", "process", "journal", "insights")

@@ -16,9 +16,9 @@ from pipeline.programs.evaluator.feedback import SKIPPED, tidy
 from pipeline.programs.evaluator.lines import MAX_CASES, checked_cases, parse_listing
 from pipeline.programs.evaluator.presets import PRESETS
 from pipeline.programs.evaluator.tail import Tail
-from pipeline.programs.job import Exit, Job, Site
 from pipeline.programs.junit import Outcome, read_junit
 from pipeline.programs.launcher import Launcher, read_output
+from pipeline.sandbox.job import Checkout, Exit, Job
 
 __all__ = ["SKIPPED", "Evaluator", "Listing", "UnreadableResults"]
 
@@ -59,19 +59,19 @@ class Evaluator:
         """Whether each launch is known to run every case."""
         return self.lists_by_running or bool(self.unasked)
 
-    def list_cases(self, site: Site, env: Mapping[str, str] = {}) -> Listing:
-        listing = self._list_by_plugin(site, env) if self._preset else Listing({}, (), [])
+    def list_cases(self, checkout: Checkout, env: Mapping[str, str] = {}) -> Listing:
+        listing = self._list_by_plugin(checkout, env) if self._preset else Listing({}, (), [])
         if self._settings.list_command:
-            listing = listing._replace(cases=self._list_by_command(site, env))
+            listing = listing._replace(cases=self._list_by_command(checkout, env))
         elif self._junit:
-            listing = self._list_by_running(site, env)
+            listing = self._list_by_running(checkout, env)
         if any(self._launcher.secrets.scrub(text) != text for pair in listing.cases.items() for text in pair):
             raise ProgramError("A case id or version holds a secret value, and ids are published. Rename the case.")
         return listing
 
     def run(
         self,
-        site: Site,
+        checkout: Checkout,
         cases: Sequence[str],
         on_results: Callable[[list[Result]], None],
         seed: int,
@@ -79,7 +79,7 @@ class Evaluator:
     ) -> Exit:
         """One launch, for a rollout of each entry in `cases`. A case that gets no result is not delivered."""
         owed, refused = Counter(cases), threading.Event()
-        with self._job(replace(site, on_refusal=refused.set), env, cases, seed) as (program, job):
+        with self._job(replace(checkout, on_refusal=refused.set), env, cases, seed) as (program, job):
             path = Path(job.env["FOCUS_RESULTS"])
 
             def deliver(results: Iterable[Result]) -> None:
@@ -101,10 +101,10 @@ class Evaluator:
 
             def tick() -> None:
                 deliver(tail.results())
-                site.on_tick()
+                checkout.on_tick()
 
             try:
-                ended = self._launcher.run(program, replace(job, site=replace(job.site, on_tick=tick)))
+                ended = self._launcher.run(program, replace(job, checkout=replace(job.checkout, on_tick=tick)))
             finally:
                 deliver(tail.results(finished=True))
         if tail.problem and owed.total() and (ended.ok or not tail.torn):
@@ -122,7 +122,7 @@ class Evaluator:
 
     @contextmanager
     def _job(
-        self, site: Site, env: Mapping[str, str], cases: Sequence[str] = (), seed: int = 0
+        self, checkout: Checkout, env: Mapping[str, str], cases: Sequence[str] = (), seed: int = 0
     ) -> Iterator[tuple[Program, Job]]:
         settings, preset = self._settings, self._preset
         with self._launcher.scratch() as scratch:
@@ -138,9 +138,9 @@ class Evaluator:
                 variables["FOCUS_PLUGINS"] = str(scratch / "plugins")
             else:
                 program = settings.model_copy(update={"command": (*settings.command, *settings.args)})
-            yield program, Job(site, scratch, variables)
+            yield program, Job(checkout, scratch, variables)
 
-    def _list_by_command(self, site: Site, env: Mapping[str, str]) -> dict[str, str]:
+    def _list_by_command(self, checkout: Checkout, env: Mapping[str, str]) -> dict[str, str]:
         lines: list[str] = []
         size = 0
 
@@ -153,14 +153,14 @@ class Evaluator:
 
         program = self._settings.model_copy(update={"command": self._settings.list_command})
         with self._launcher.scratch() as scratch:
-            ended = self._launcher.run(program, Job(site, scratch, env, on_line=keep))
+            ended = self._launcher.run(program, Job(checkout, scratch, env, on_line=keep))
         if not ended.ok:
             raise ProgramError(f"The evaluator's `list_command` {ended.ending}. Make it work on the base.", ended.log)
         return checked_cases(parse_listing(lines))
 
-    def _list_by_plugin(self, site: Site, env: Mapping[str, str]) -> Listing:
+    def _list_by_plugin(self, checkout: Checkout, env: Mapping[str, str]) -> Listing:
         name = self._settings.preset
-        with self._job(site, env) as (program, job):
+        with self._job(checkout, env) as (program, job):
             path = job.scratch / "listing.json"
             ended = self._launcher.run(program, replace(job, env={**job.env, "FOCUS_LISTING": str(path)}))
             try:
@@ -173,13 +173,13 @@ class Evaluator:
                     f"{name} cannot load some of its cases on the base. Repair them, or leave them out with `args`.",
                     tidy("\n".join(listing["problems"]), job, self._launcher.secrets),
                 )
-        tree = site.tree.resolve()
+        tree = checkout.tree.resolve()
         paths = {(tree / file).resolve() for file in listing["files"]}
         inside = sorted(path.relative_to(tree).as_posix() for path in paths if tree in path.parents)
         return Listing(checked_cases((case, "") for case in listing["cases"]), tuple(inside), [])
 
-    def _list_by_running(self, site: Site, env: Mapping[str, str]) -> Listing:
-        with self._job(site, env) as (program, job):
+    def _list_by_running(self, checkout: Checkout, env: Mapping[str, str]) -> Listing:
+        with self._job(checkout, env) as (program, job):
             ended = self._launcher.run(program, job)
             path = Path(job.env["FOCUS_RESULTS"])
             if ended.over_budget:

@@ -2,12 +2,12 @@
 
 from pipeline.core.result import MAX_FEEDBACK
 from pipeline.core.text import Secrets, clip, without_paths
-from pipeline.programs.job import Job
+from pipeline.sandbox.job import Job
 
 SKIPPED = "SKIPPED"  # the whole feedback of a test that did not run
 
 
 def tidy(text: str, job: Job, secrets: Secrets) -> str:
     """Bounded, with no secret and no workspace path."""
-    text = without_paths(secrets.scrub(text), [job.site.tree], {job.scratch: "<scratch>"})
+    text = without_paths(secrets.scrub(text), [job.checkout.tree], {job.scratch: "<scratch>"})
     return clip(text.strip(), MAX_FEEDBACK)

@@ -1,4 +1,4 @@
-"""One round of evaluator launches: the cases and the site's `usd_limit`, split among threads."""
+"""One round of evaluator launches: the cases and the checkout's `usd_limit`, split among threads."""
 
 import secrets
 import threading
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from pipeline.core.result import Result
 from pipeline.programs.evaluator import Evaluator, UnreadableResults
-from pipeline.programs.job import Site
+from pipeline.sandbox.job import Checkout
 
 OnResults = Callable[[list[Result]], None]
 
@@ -27,7 +27,7 @@ class _Abandoned(Exception):
 
 def launch_round(
     evaluator: Evaluator,
-    site: Site,
+    checkout: Checkout,
     cases: Sequence[str],
     workers: int,
     on_results: OnResults,
@@ -38,7 +38,7 @@ def launch_round(
     lock, abandoned = threading.Lock(), threading.Event()
 
     def tick() -> None:
-        site.on_tick()
+        checkout.on_tick()
         if abandoned.is_set():
             raise _Abandoned
 
@@ -47,8 +47,8 @@ def launch_round(
             on_results(results)
 
     def one(shard: Sequence[str]) -> Receipt:
-        limit = site.usd_limit and site.usd_limit * len(shard) / len(cases)
-        return _launch(evaluator, replace(site, on_tick=tick, usd_limit=limit), shard, deliver, env)
+        limit = checkout.usd_limit and checkout.usd_limit * len(shard) / len(cases)
+        return _launch(evaluator, replace(checkout, on_tick=tick, usd_limit=limit), shard, deliver, env)
 
     with ThreadPoolExecutor(len(shards)) as pool:
         futures = [pool.submit(one, shard) for shard in shards]
@@ -61,10 +61,10 @@ def launch_round(
 
 
 def _launch(
-    evaluator: Evaluator, site: Site, cases: Sequence[str], deliver: OnResults, env: Mapping[str, str]
+    evaluator: Evaluator, checkout: Checkout, cases: Sequence[str], deliver: OnResults, env: Mapping[str, str]
 ) -> Receipt:
     try:
-        ended = evaluator.run(site, cases, deliver, secrets.randbelow(2**31), env)
+        ended = evaluator.run(checkout, cases, deliver, secrets.randbelow(2**31), env)
         problem = "" if ended.ok else f"The evaluator {ended.ending}."
     except UnreadableResults as error:
         ended, problem = error.exit, str(error)

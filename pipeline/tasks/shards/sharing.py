@@ -12,10 +12,10 @@ from pipeline.core.errors import FocusError, SettingsError
 from pipeline.core.result import Result
 from pipeline.core.spend import BudgetSpent, Spend
 from pipeline.core.text import one_line, plural
+from pipeline.log import log
 from pipeline.programs.evaluator import SKIPPED
 from pipeline.stages.context import Context
 from pipeline.stages.launch import OnResults, Order, Receipt, launch_here
-from pipeline.stages.log import log
 from pipeline.tasks.shards.board import PRESENT_SECONDS, Board, Crew, LuigidDown, new_shard_id
 from pipeline.tasks.shards.messages import Ending, Grant, Reply, Report, Seal, terms
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pipeline.core.errors import FocusError
 from pipeline.core.result import Result
 from pipeline.core.text import plural
+from pipeline.log import describe, log, plain_lines
 from pipeline.stages.launch import OnResults, Receipt
-from pipeline.stages.log import describe, log, plain_lines
 from pipeline.tasks.shards.board import Board, LuigidDown
 from pipeline.tasks.shards.messages import Ending, Grant, Reply, Report
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from pipeline.core.errors import SandboxError
 from pipeline.core.text import Secrets
-from pipeline.programs.job import Exit, Job
-from pipeline.programs.sandbox.output import Lines, Tail, log
+from pipeline.sandbox.job import Exit, Job
+from pipeline.sandbox.output import Lines, Tail, log
 
 TICK_SECONDS = 0.2
 PYTHON = (os.path.realpath(sys.executable), "-I", "-S")
@@ -80,7 +80,7 @@ def supervise(
         deadline = tick + timeout
         while keeper.poll() is None and (now := time.monotonic()) < deadline:
             if now >= tick:
-                job.site.on_tick()
+                job.checkout.on_tick()
                 tick = time.monotonic() + TICK_SECONDS
             pump(min(tick, deadline) - time.monotonic())
         timed_out = keeper.poll() is None
@@ -105,7 +105,7 @@ def _spawn(start: Start, job: Job, stack: ExitStack) -> subprocess.Popen[bytes]:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             pass_fds=[orders, *start.fds],
-            cwd=job.site.tree,
+            cwd=job.checkout.tree,
             env={},
             start_new_session=True,
         )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pipeline.core.gate.fixed import Z95
 from pipeline.core.result import Scores
 from pipeline.core.text import one_line, plural, some
-from pipeline.reports.window import Window
+from pipeline.signals.window import Window
 
 CRITERION = "criterion:"  # starts the name of a criterion's metric
 _SHOWN_CRITERIA = 5

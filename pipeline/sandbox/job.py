@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Site:
+class Checkout:
     """A prepared checkout. Paths are the same inside the sandbox as outside."""
 
     tree: Path  # the working directory; writable
@@ -21,7 +21,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Job:
-    site: Site
+    checkout: Checkout
     scratch: Path  # a writable folder for the program's input and output files
     env: Mapping[str, str] = field(default_factory=dict)  # the protocol's variables; `${NAME}` in the command expands
     home: Path | None = None  # None: an empty one that lasts for this launch

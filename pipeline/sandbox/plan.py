@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pipeline.core.errors import SandboxError, SettingsError
 from pipeline.core.settings import Program, Settings
-from pipeline.programs.job import Job
-from pipeline.programs.sandbox.policy import Policy, outermost, under
-from pipeline.programs.sandbox.process import PYTHON
-from pipeline.programs.sandbox.reach import Reach, real
+from pipeline.sandbox.job import Job
+from pipeline.sandbox.policy import Policy, outermost, under
+from pipeline.sandbox.process import PYTHON
+from pipeline.sandbox.reach import Reach, real
 
 _DEFAULTS = {"LANG": "C.UTF-8", "TERM": "dumb", "NO_COLOR": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 _DEFAULTS["GIT_CONFIG_NOSYSTEM"] = "1"  # git stops at an /etc/gitconfig that it can see but not read
@@ -33,7 +33,7 @@ def plan(settings: Settings, program: Program, job: Job, private: Path, access: 
     """`private` is an empty folder that lasts for this launch."""
     if not program.command:
         raise SettingsError("A program has no `command`. Give it one, or a `preset`.")
-    site, home, temporary = job.site, job.home or private / "home", private / "tmp"
+    checkout, home, temporary = job.checkout, job.home or private / "home", private / "tmp"
     for folder in (home, temporary):
         folder.mkdir(parents=True, exist_ok=True)
     known = {**job.env, "HOME": str(home), **access.urls, **access.keys}
@@ -50,16 +50,19 @@ def plan(settings: Settings, program: Program, job: Job, private: Path, access: 
         raise SettingsError("A program's `command` or `env` holds a NUL character. Remove it.")
 
     entries = [*env.get("PATH", os.environ.get("PATH", "")).split(":"), *_SYSTEM_PATH]
-    search = [*site.bin, *(site.tree / entry for entry in entries if entry.startswith("/") or "PATH" in program.env)]
+    search = [
+        *checkout.bin,
+        *(checkout.tree / entry for entry in entries if entry.startswith("/") or "PATH" in program.env),
+    ]
     closed = _private_folders(settings)
-    writable = [site.tree, job.scratch, home, temporary]
+    writable = [checkout.tree, job.scratch, home, temporary]
     reach = Reach(list(closed), writable, list(dict.fromkeys(search)), real(settings.file.parent), program.network)
-    for path in site.readable:
+    for path in checkout.readable:
         reach.depend(path)
     for path in (*_listed(settings, program, closed), *map(Path, trust.values())):
         reach.allow(path)
     argv[0] = str(reach.command(argv[0]))
-    for folder in site.bin:
+    for folder in checkout.bin:
         reach.install(folder / "python")
         if "node_modules" in folder.parts:
             reach.find("node")
@@ -73,7 +76,7 @@ def plan(settings: Settings, program: Program, job: Job, private: Path, access: 
         tree=tree,
         private=private,
         writable=reach.writable,
-        read_only=outermost(_protected(tree, site.tree, site.read_only)),
+        read_only=outermost(_protected(tree, checkout.tree, checkout.read_only)),
         readable=reach.readable,
         masked=reach.masked,
         links=reach.links,

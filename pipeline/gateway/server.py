@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from pipeline.core.errors import SettingsError
 from pipeline.core.settings import Settings
-from pipeline.programs.gateway.purse import Purse
-from pipeline.programs.gateway.relay import Relay, Route
-from pipeline.programs.sandbox.plan import Access, variable
+from pipeline.gateway.purse import Purse
+from pipeline.gateway.relay import Relay, Route
+from pipeline.sandbox.plan import Access, variable
 
 MAX_CONNECTIONS = 256  # more wait their turn
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pipeline.programs.gateway.meter import Meter
-from pipeline.programs.gateway.rules import Refusal
+from pipeline.gateway.meter import Meter
+from pipeline.gateway.rules import Refusal
 
 
 @dataclass(eq=False)

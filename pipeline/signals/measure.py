@@ -12,10 +12,10 @@ from pipeline.core.shape import digest
 from pipeline.core.text import plural
 from pipeline.programs.evaluator import SKIPPED, Evaluator
 from pipeline.programs.evaluator.rounds import launch_round
-from pipeline.programs.job import Site
-from pipeline.reports.store import Rollout, Store
-from pipeline.reports.summary import Fact
-from pipeline.reports.window import Window
+from pipeline.sandbox.job import Checkout
+from pipeline.signals.store import Rollout, Store
+from pipeline.signals.summary import Fact
+from pipeline.signals.window import Window
 
 TRIES = 2
 _log = logging.getLogger("focus")
@@ -23,10 +23,10 @@ _log = logging.getLogger("focus")
 
 class Measurement:
     def __init__(
-        self, settings: Settings, evaluator: Evaluator, store: Store, day: Window, commit: str, site: Site
+        self, settings: Settings, evaluator: Evaluator, store: Store, day: Window, commit: str, checkout: Checkout
     ) -> None:
         self._settings, self._evaluator, self._store = settings.evaluator, evaluator, store
-        self._day, self._commit, self._site = day, commit, site
+        self._day, self._commit, self._checkout = day, commit, checkout
         self._env = {"FOCUS_WINDOW_START": day.start.isoformat(), "FOCUS_WINDOW_END": day.end.isoformat()}
         # A rollout outlives a move of HEAD, and keeps its own commit; it does not outlive a change of these.
         self._terms = digest([settings.programs_digest(), self._env])
@@ -55,7 +55,7 @@ class Measurement:
             known = {case: "" for (case, _), had in self._bought.items() if self._commit in (r.commit_sha for r in had)}
             if known:
                 return known
-        listing = self._evaluator.list_cases(self._site, self._env)
+        listing = self._evaluator.list_cases(self._checkout, self._env)
         self._keep(listing.results, listing.cases)
         return listing.cases
 
@@ -75,7 +75,7 @@ class Measurement:
         workers = 1 if self._settings.format == "junit" else self._settings.workers
         self._cause, self._output = "The evaluator gave no result for them.", ""
         keep = partial(self._keep, versions=versions)
-        for receipt in launch_round(self._evaluator, self._site, missing, workers, keep, self._env):
+        for receipt in launch_round(self._evaluator, self._checkout, missing, workers, keep, self._env):
             if receipt.problem:
                 self._cause, self._output = receipt.problem, receipt.log or self._output
 

@@ -9,8 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from pipeline.core.errors import SandboxError
-from pipeline.programs.sandbox.policy import Policy
-from pipeline.programs.sandbox.process import Start
+from pipeline.sandbox.policy import Policy
+from pipeline.sandbox.process import Start
 
 FIX = "set `[sandbox] wrapper` to a command that runs its arguments in a sandbox, as FOCUS_SANDBOX_POLICY describes"
 _INHERITED = ("PATH", "HOME", "XDG_RUNTIME_DIR")

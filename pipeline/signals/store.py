@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Executable, Row, Table, select
 
 from pipeline.core.result import Scores
-from pipeline.reports.schema import cases, metrics, reports, rollouts
-from pipeline.reports.summary import Fact, Report
-from pipeline.reports.window import Period, Window
+from pipeline.signals.schema import cases, metrics, reports, rollouts
+from pipeline.signals.summary import Fact, Report
+from pipeline.signals.window import Period, Window
 
 
 class Rollout(NamedTuple):

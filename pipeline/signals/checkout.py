@@ -1,4 +1,4 @@
-"""A site with the files of the working directory's HEAD, and nothing else of that checkout."""
+"""A checkout with the files of the working directory's HEAD, and nothing else of that checkout."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,15 +9,15 @@ import pygit2
 from pipeline.core.errors import FocusError
 from pipeline.core.settings import Settings
 from pipeline.git.repo import Repo, copy_objects
-from pipeline.programs.job import Site
 from pipeline.programs.launcher import Launcher
 from pipeline.programs.sites import Sites
-from pipeline.reports.lock import file_lock
+from pipeline.sandbox.job import Checkout
+from pipeline.signals.lock import file_lock
 
 
 @contextmanager
-def head_site(settings: Settings, launcher: Launcher) -> Iterator[tuple[str, Site]]:
-    """HEAD's commit id, and the evaluator's site."""
+def head_checkout(settings: Settings, launcher: Launcher) -> Iterator[tuple[str, Checkout]]:
+    """HEAD's commit id, and the evaluator's checkout."""
     folder = settings.state / "reports"
     with file_lock(folder / "lock"):
         repo = Repo(folder / "repo.git")

@@ -17,9 +17,9 @@ import urllib3
 
 from pipeline.core.settings import GatewaySettings
 from pipeline.core.text import MIN_SECRET
-from pipeline.programs.gateway.meter import Meter, worst_case
-from pipeline.programs.gateway.purse import Charge, Purse
-from pipeline.programs.gateway.rules import NOT_RETURNED, Redactor, Refusal, Request, admit
+from pipeline.gateway.meter import Meter, worst_case
+from pipeline.gateway.purse import Charge, Purse
+from pipeline.gateway.rules import NOT_RETURNED, Redactor, Refusal, Request, admit
 
 MAX_BODY = 64 << 20
 _TIMEOUTS = (30, 900)  # to connect, and between two bytes of a reply

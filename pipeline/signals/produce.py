@@ -10,12 +10,12 @@ from pipeline.core.shape import digest
 from pipeline.notify import Message, send
 from pipeline.programs.evaluator import Evaluator
 from pipeline.programs.launcher import Launcher
-from pipeline.reports import database
-from pipeline.reports.checkout import head_site
-from pipeline.reports.measure import Measurement
-from pipeline.reports.store import Store
-from pipeline.reports.summary import Fact, summarize
-from pipeline.reports.window import Period, Window
+from pipeline.signals import database
+from pipeline.signals.checkout import head_checkout
+from pipeline.signals.measure import Measurement
+from pipeline.signals.store import Store
+from pipeline.signals.summary import Fact, summarize
+from pipeline.signals.window import Period, Window
 
 _log = logging.getLogger("focus")
 
@@ -43,8 +43,8 @@ def _make(settings: Settings, store: Store, window: Window) -> None:
     if window.period == "week":
         daily, evaluation = _stored_days(store, window)
     else:
-        with head_site(settings, launcher) as (commit, site):
-            daily = Measurement(settings, evaluator, store, window, commit, site).facts()
+        with head_checkout(settings, launcher) as (commit, checkout):
+            daily = Measurement(settings, evaluator, store, window, commit, checkout).facts()
         evaluation = settings.programs_digest()
     before = store.report(window.before)
     report = summarize(window, daily, evaluation, before, deterministic=evaluator.deterministic)

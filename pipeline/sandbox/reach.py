@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pipeline.core.errors import SandboxError
-from pipeline.programs.sandbox.policy import outermost, under
+from pipeline.sandbox.policy import outermost, under
 
 # Of /etc, only what programs need and what holds no credential: not pip.conf, npmrc, gitconfig or ssl/private.
 _ETC = """alternatives ld.so.cache ld.so.conf ld.so.conf.d localtime timezone os-release debian_version mime.types fonts

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from pipeline.core.errors import SandboxError
-from pipeline.programs.sandbox.policy import Policy, under
-from pipeline.programs.sandbox.process import PYTHON, Start, memory_file
+from pipeline.sandbox.policy import Policy, under
+from pipeline.sandbox.process import PYTHON, Start, memory_file
 
 FIX = "use Linux 6.12 or later, with `landlock` among the modules in /sys/kernel/security/lsm"
 _BOOT = "import os, sys; sys.path += sys.argv[2:]; from supervisor.main import main; os._exit(main(int(sys.argv[1])))"

@@ -11,9 +11,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from pipeline.core.errors import SandboxError
-from pipeline.programs.sandbox.files import temporary
-from pipeline.programs.sandbox.policy import Policy, under
-from pipeline.programs.sandbox.process import PYTHON, Start, memory_file, script
+from pipeline.sandbox.files import temporary
+from pipeline.sandbox.policy import Policy, under
+from pipeline.sandbox.process import PYTHON, Start, memory_file, script
 
 FIX = (
     "install bubblewrap 0.8 or later (`apt install bubblewrap`) and allow user namespaces (on Ubuntu 24.04 and "

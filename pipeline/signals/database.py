@@ -13,8 +13,8 @@ from pipeline.core.errors import FocusError, SettingsError
 from pipeline.core.settings import Settings
 from pipeline.core.shape import digest
 from pipeline.core.text import one_line
-from pipeline.reports import schema
-from pipeline.reports.lock import WAITING, file_lock
+from pipeline.signals import schema
+from pipeline.signals.lock import WAITING, file_lock
 
 _FORMS = "Write sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME, with the password percent-encoded."
 
