@@ -3,22 +3,22 @@
 import re
 from typing import Any
 
-from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from pipeline.core.contract import Focus
+from pipeline.core.contract_schema import FieldPath, find_problems
 from pipeline.core.errors import ContractError
-from pipeline.core.shape import Location, explain
+from pipeline.core.scalars import read_scalar
 from pipeline.core.text import one_line
 
 MAX_BODY = 300_000  # characters; above any forge's own limit
 MAX_DEPTH = 8
+MAX_PROBLEMS = 10  # named in one message
 _FENCE = re.compile(r"( *)(`{3,}|~{3,})[ \t]*([^`]*)")
 _KEY = re.compile(r"""(^|[{,])[ \t]*(["']?)focus\2[ \t]*[:：]""", re.M | re.I)  # noqa: RUF001
-_TEXT_FIELDS = ("goal", "blocking", "targets", "holdout", "allow")
 
 
 def _blocks(body: str) -> list[tuple[int, str]]:
@@ -67,8 +67,8 @@ def _compose(text: str, offset: int) -> Node | None:
     return node
 
 
-def _value(node: Node, at: Location, lines: dict[Location, int], offset: int) -> Any:
-    """Plain data. Ids stay the text that was typed, so `007` and `1.10` are not turned into numbers."""
+def _value(node: Node, at: FieldPath, lines: dict[FieldPath, int], offset: int) -> Any:
+    """Plain data. The line of each field is noted in `lines`."""
     lines.setdefault(at, offset + node.start_mark.line + 1)
     if isinstance(node, SequenceNode):
         return [_value(item, (*at, index), lines, offset) for index, item in enumerate(node.value)]
@@ -82,20 +82,17 @@ def _value(node: Node, at: Location, lines: dict[Location, int], offset: int) ->
                 )
             lines[*at, name] = line
             fields[name] = _value(item, (*at, name), lines, offset)
-        return {
-            name: value
-            for name, value in fields.items()
-            if at or value != "" or name not in ("holdout", "gate", "budget")
-        }
+        return fields
     assert isinstance(node, ScalarNode)
-    text = str(node.value)
-    if at[0] in _TEXT_FIELDS and (node.style or len(at) > 1 or text != "null"):
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON spells some letters as pairs
-    if node.style:
-        return text
-    if re.fullmatch(r"[0-9]{1,18}", text):
-        return int(text)
-    return {"true": True, "false": False, "null": None}.get(text.lower(), text)
+    return read_scalar(str(node.value), at, quoted=bool(node.style))
+
+
+def _explain(problems: dict[FieldPath, str], lines: dict[FieldPath, int]) -> str:
+    sentences = []
+    for path, message in list(problems.items())[:MAX_PROBLEMS]:
+        line = lines.get(path) or lines[path[:-1]]  # a missing field has only the line of its table
+        sentences.append(f"line {line}: `{'.'.join(map(str, path))}`: {message}")
+    return "; ".join(sentences)
 
 
 def parse_contract(body: str) -> Focus:
@@ -115,9 +112,8 @@ def parse_contract(body: str) -> Focus:
         )
     if len(found) > 1:
         raise ContractError(f"the blocks on lines {found[0][0]} and {found[1][0]} both have the key `focus`. Keep one.")
-    lines: dict[Location, int] = {}
+    lines: dict[FieldPath, int] = {}
     fields = _value(found[0][1], (), lines, found[0][0])
-    try:
-        return Focus.model_validate(fields)
-    except ValidationError as error:
-        raise ContractError(explain(error, lambda at: lines.get(tuple(at)) or lines.get(tuple(at[:-1])))) from None
+    if problems := find_problems(fields):
+        raise ContractError(_explain(problems, lines))
+    return Focus.model_validate(fields)

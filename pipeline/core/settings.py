@@ -53,15 +53,22 @@ def _zone(name: str) -> str:
     return name
 
 
-def _pattern(pattern: str) -> str:
+def check_pattern(pattern: str) -> str:
     if "\\" in re.sub(r"\\[][*?!# ]", "", pattern):
         raise ValueError("must separate folders with /, not with a backslash")
+    return pattern
+
+
+def normalize_pattern(pattern: str) -> str:
+    """A gitignore pattern names the top folder with `/`, where people often type `./`."""
     return re.sub(r"^\./", "/", pattern.strip())
 
 
 Url = Annotated[str, AfterValidator(_safe_url)]
 Variable = Annotated[str, AfterValidator(_variable)]
-Pattern = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_pattern)]
+Pattern = Annotated[
+    str, Field(min_length=1, max_length=1000), AfterValidator(check_pattern), AfterValidator(normalize_pattern)
+]
 Command = tuple[str, ...]
 
 

@@ -1,16 +1,19 @@
 """Contracts as people type them."""
 
 import json
+import shutil
+import subprocess
+import sys
 
 import jsonschema
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.core.contract import matching
+from pipeline.core.contract import Budget, Focus, GateRules, matching
 from pipeline.core.errors import ContractError
 from pipeline.core.issue import parse_contract
-from tests.support.schemas import generated, published
+from tests.support.schemas import FOLDER, generated, published
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 YAML = """focus: 1
@@ -91,6 +94,10 @@ BOMB = "a: &a [x, x]\n" + "".join(f"k{n}: &k{n} [{', '.join([f'*k{n - 1}' if n e
         ("  - 007", "\t- 007", "line 10 is not valid YAML"),
         ("gate:", BOMB + "gate:", "alias"),
         ("[route]", "[" * 5000 + "]" * 5000, "nested too deep"),
+        ("gate:", "allow: [src\\app]\ngate:", "line 12: `allow.0`: must separate folders with /"),
+        ("gate: {pass_rate: 0.9}", 'budget: {attempts: "3"}', "line 12: `budget.attempts`"),
+        ("[route]", "", "line 7: `blocking`: must not be empty"),
+        ("[route]", '[" "]', "line 7: `blocking.0`: must not be empty"),
         ("gate:", "command: [rm]\ngate:", "unknown field"),
         ("Prose.", CLEAN, "both have the key `focus`"),
         ("```", "", "no fenced"),
@@ -102,6 +109,35 @@ def test_errors_name_the_line_and_the_fix(old, new, said):
     with pytest.raises(ContractError) as error:
         parse_contract(CLEAN.replace(old, new))
     assert said in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"focus": "hunter2"},
+        {"status": "hunter2"},
+        {"goal": "hunter2" * 1000},
+        {"goal": ["hunter2"]},
+        {"blocking": ["hunter2"] * 33},
+        {"targets": ["“hunter2”"]},
+        {"allow": ["hunter2\\x"]},
+        {"gate": "hunter2"},
+        {"gate": {"typo": "hunter2"}},
+        {"budget": {"usd": "hunter2"}},
+    ],
+)
+def test_errors_quote_no_value(field):
+    with pytest.raises(ContractError) as error:
+        parse_contract(f"```json\n{json.dumps(FIELDS | field)}\n```")
+    assert "hunter2" not in str(error.value)
+
+
+def test_lax_forms_are_read_by_the_declared_type():
+    gate = 'gate: {pass_rate: "0.9", trials: 3.0, no_regression: yes}'
+    rest = 'allow: [" ./src/** "]\nholdout: [" H-1 "]\nbudget: {stall: 0, usd: null}'
+    focus = parse_contract(CLEAN.replace("gate: {pass_rate: 0.9}", f"{gate}\n{rest}"))
+    assert focus.gate == GateRules(pass_rate=0.9, trials=3, no_regression=True)
+    assert (focus.allow, focus.holdout, focus.budget) == (("/src/**",), ("H-1",), Budget(stall=0))
 
 
 @seeded
@@ -140,3 +176,34 @@ def test_the_published_schemas_are_the_models():
     jsonschema.validate(FIELDS, published("focus.v1.json"))
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({**FIELDS, "command": "rm"}, published("focus.v1.json"))
+
+
+@pytest.mark.parametrize("model", [Focus, GateRules, Budget])
+def test_the_contracts_schema_has_the_fields_and_defaults_of_the_models(model):
+    root = published("focus.v1.json")
+    jsonschema.Draft202012Validator.check_schema(root)
+    schema = root if model is Focus else root["$defs"][model.__name__]
+    modelled = model.model_json_schema()
+    assert list(schema["properties"]) == list(modelled["properties"])
+    assert schema.get("required") == modelled.get("required")
+    for name, field in modelled["properties"].items():
+        for keyword in ("default", "enum", "const"):
+            assert schema["properties"][name].get(keyword, "absent") == field.get(keyword, "absent"), name
+
+
+def test_the_published_file_decides_what_is_accepted(tmp_path):
+    for name in ("pipeline", "schemas"):
+        shutil.copytree(FOLDER.parent / name, tmp_path / name, symlinks=True)
+    schema = published("focus.v1.json")
+    schema["$defs"]["GateRules"]["properties"]["trials"]["maximum"] = 200
+    (tmp_path / "schemas/focus.v1.json").write_text(json.dumps(schema))
+
+    def parse_in_the_copy(trials):
+        code = "import sys, pipeline.core.issue as issue; print(issue.parse_contract(sys.argv[1]).gate.trials)"
+        body = CLEAN.replace("pass_rate: 0.9", f"trials: {trials}")
+        return subprocess.run([sys.executable, "-c", code, body], cwd=tmp_path, capture_output=True, text=True)
+
+    with pytest.raises(ContractError, match="less than or equal to 100"):
+        parse_contract(CLEAN.replace("pass_rate: 0.9", "trials: 150"))
+    assert parse_in_the_copy(150).stdout == "150\n"
+    assert "line 12: `gate.trials`: Input should be less than or equal to 200" in parse_in_the_copy(201).stderr

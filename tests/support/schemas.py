@@ -1,16 +1,14 @@
-"""The published JSON Schemas, as the models give them. Run as a module, it writes them."""
+"""The published JSON Schemas that the models give: all but the contract's. Run as a module, it writes them."""
 
 import json
 from pathlib import Path
 
 from pipeline.core.checkpoint import Checkpoint
-from pipeline.core.contract import Focus
 from pipeline.core.evidence import Measurement, Rollout, Roster
 from pipeline.core.lease import RecordState
 
 FOLDER = Path(__file__).parents[2] / "schemas"
 MODELS = {
-    "focus": Focus,
     "checkpoint": Checkpoint,
     "rollout": Rollout,
     "roster": Roster,
