@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 from urllib.parse import urljoin, urlsplit
@@ -13,14 +14,14 @@ from pydantic import BaseModel, RootModel, ValidationError
 from pipeline.core.errors import ForgeError
 from pipeline.core.text import Secrets, one_line
 from pipeline.forge.token import Token
+from pipeline.retry import RetryPolicy, TransientError, WaitTooLong
 
 T = TypeVar("T", bound=BaseModel)
 Query = Mapping[str, str | int]
 Body = Mapping[str, str | bool]
 
-BACK_OFF = (0.1, 0.4, 1.6, 6.4)  # seconds between tries
+RETRY = RetryPolicy(tries=5, first_wait=0.1, factor=4, max_wait=300)  # a longer rate limit is left to the next run
 TIMEOUT = (10, 60)  # seconds to connect, and to wait for an answer
-MAX_WAIT = 300  # a longer rate limit is left to the next run
 MAX_PAGES = 1000
 MAX_REDIRECTS = 3
 
@@ -42,15 +43,6 @@ class Refused(ForgeError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
-
-
-class _Passing(Exception):
-    """A failure that may pass. After an `unsure` one, a write may have been stored."""
-
-    def __init__(self, cause: str, *, wait: float | None = 0, unsure: bool = False) -> None:
-        super().__init__(cause)
-        self.wait = wait  # None for a rate limit that names no end
-        self.unsure = unsure
 
 
 def origin(url: str) -> str:
@@ -101,38 +93,38 @@ class Api:
 
     def write(self, shape: type[T], method: str, path: str, body: Body, stored: Callable[[], T | None]) -> T:
         """Write once. After a failure that leaves doubt, `stored` looks for the write before it is sent again."""
-        unsure = False
-        for tries in range(len(BACK_OFF) + 1):
+        maybe_stored = False
+
+        def send_unless_stored() -> T:
+            nonlocal maybe_stored
+            if maybe_stored and (found := stored()):
+                return found
             try:
                 return self._parse(shape, self._try(method, self.root + path, None, body, write=True))
-            except _Passing as failure:
-                last, unsure = failure, unsure or failure.unsure
-            if tries < len(BACK_OFF):
-                self._wait(last, tries, 3 * self._pace)  # a large service's lists lag behind its writes
-            if unsure and (found := stored()):
+            except TransientError as failure:
+                maybe_stored = maybe_stored or failure.maybe_stored
+                raise
+
+        policy = replace(RETRY, min_wait=3 * self._pace)  # a large service's lists lag behind its writes
+        try:
+            return policy.call(send_unless_stored, log=_log)
+        except WaitTooLong as failure:
+            raise self._given_up(failure) from None
+        except TransientError as failure:
+            if maybe_stored and (found := stored()):  # perhaps by the last try
                 return found
-        raise self._given_up(last)
+            raise self._given_up(failure) from None
 
     def _read(self, method: str, url: str, query: Query | None = None, body: Body | None = None) -> requests.Response:
-        tries = 0
-        while True:
-            try:
-                return self._try(method, url, query, body, write=False)
-            except _Passing as failure:
-                if tries == len(BACK_OFF):
-                    raise self._given_up(failure) from None
-                self._wait(failure, tries)
-                tries += 1
+        try:
+            return RETRY.call(lambda: self._try(method, url, query, body, write=False), log=_log)
+        except TransientError as failure:
+            raise self._given_up(failure) from None
 
-    def _wait(self, failure: _Passing, tries: int, at_least: float = 0) -> None:
-        seconds = max(60 * 2**tries if failure.wait is None else failure.wait, BACK_OFF[tries], at_least)
-        if seconds > MAX_WAIT:
-            raise ForgeError(f"{failure}. Run again in {seconds / 60:.0f} minutes.")
-        _log.log(logging.WARNING if seconds > 1 else logging.DEBUG, "%s; trying again in %.1f s", failure, seconds)
-        time.sleep(seconds)
-
-    def _given_up(self, failure: _Passing) -> ForgeError:
-        return ForgeError(f"{failure}, after {len(BACK_OFF) + 1} tries. Check that {self.root} is up, then run again.")
+    def _given_up(self, failure: TransientError) -> ForgeError:
+        if isinstance(failure, WaitTooLong):
+            return ForgeError(f"{failure}. Run again in {failure.wait / 60:.0f} minutes.")
+        return ForgeError(f"{failure}, after {RETRY.tries} tries. Check that {self.root} is up, then run again.")
 
     def _try(self, method: str, url: str, query: Query | None, body: Body | None, *, write: bool) -> requests.Response:
         what = f"{method} {urlsplit(url).path}"
@@ -169,7 +161,7 @@ class Api:
                 raise ForgeError(
                     f"The certificate of {self.root} is not trusted. Name your CA's file in REQUESTS_CA_BUNDLE."
                 ) from None
-            raise _Passing(f"{what} got no answer ({self._quote(str(error))})", unsure=True) from None
+            raise TransientError(f"{what} got no answer ({self._quote(str(error))})", maybe_stored=True) from None
         finally:
             if write:
                 self._next_write = time.monotonic() + self._pace
@@ -182,9 +174,9 @@ class Api:
         cause = f"{what} was answered with {status} ({message})"
         wait = _stated_wait(response)
         if status == 429 or (status == 403 and (wait is not None or "rate limit" in message.lower())):
-            raise _Passing(cause, wait=wait)
+            raise TransientError(cause, wait=wait)
         if status >= 500 or status == 408:
-            raise _Passing(cause, wait=wait or 0, unsure=True)
+            raise TransientError(cause, wait=wait or 0, maybe_stored=True)
         by_status = {
             401: f"Renew the token that {self._token.source} gives.",
             403: _RIGHTS,

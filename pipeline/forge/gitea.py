@@ -1,8 +1,8 @@
 """Gitea, where a draft is a title that starts with `WIP:`."""
 
 import re
-import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import ClassVar
 
@@ -10,8 +10,9 @@ from pipeline.core.errors import ForgeError, SettingsError
 from pipeline.core.settings import Settings
 from pipeline.core.text import Secrets
 from pipeline.forge import wire
-from pipeline.forge.api import BACK_OFF, Body, Query, Refused
+from pipeline.forge.api import RETRY, Body, Query, Refused
 from pipeline.forge.hosted import Hosted
+from pipeline.retry import TransientError
 
 _WIP = re.compile(r"^(WIP:|\[WIP\])\s*", re.I)
 
@@ -65,11 +66,21 @@ class Gitea(Hosted):
                 raise
             return []
 
-    def _pulls(self, heads: Sequence[str]) -> list[wire.PullRequest]:
-        for pause in BACK_OFF:  # for seconds after its first push, a repository still answers 404 here
+    def _wait_until_not_empty(self) -> None:
+        """For seconds after its first push, a repository still counts as empty, and answers 404 for its pull requests."""
+
+        def check() -> None:
             if self._repo.empty:
-                time.sleep(pause)
-                self._repo = self._read_repo()
+                raise TransientError("The repository is empty")
+
+        def read_again() -> None:
+            self._repo = self._read_repo()
+
+        with suppress(TransientError):  # it may truly be empty
+            RETRY.call(check, before_retry=read_again)
+
+    def _pulls(self, heads: Sequence[str]) -> list[wire.PullRequest]:
+        self._wait_until_not_empty()
         query = {**self.PAGE, "state": "all", "sort": "oldest"}  # there is no filter by head
         return [_plain(pull) for pull in self._api.every(wire.PullRequest, f"{self._path}/pulls", query)]
 

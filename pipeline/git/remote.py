@@ -7,28 +7,24 @@ from typing import Any, Literal
 
 import pygit2
 from pygit2.enums import RepositoryOpenFlag
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from pipeline.core.errors import ForgeError
 from pipeline.git.repo import Repo, copy_objects
+from pipeline.retry import RetryPolicy, TransientError
 
 TIMEOUT_MS = 60_000
+RETRY = RetryPolicy(tries=5, first_wait=0.1, factor=3)
 
 
 class Moved(ForgeError):
     """The ref is not where the caller last saw it."""
 
 
-class Unreachable(ForgeError):
+class Unreachable(ForgeError, TransientError):
     """The transfer failed. If it was a push, it may have been stored all the same."""
 
-
-patiently = retry(
-    retry=retry_if_exception_type(Unreachable),
-    stop=stop_after_attempt(5),
-    wait=wait_exponential(multiplier=0.1, exp_base=3),
-    reraise=True,
-)
+    def __init__(self, message: str) -> None:
+        TransientError.__init__(self, message, maybe_stored=True)
 
 
 class _Callbacks(pygit2.RemoteCallbacks):
@@ -67,9 +63,11 @@ class Remote:
         if url.startswith("https://") and (bundle := os.environ.get("REQUESTS_CA_BUNDLE")) and Path(bundle).is_file():
             pygit2.settings.ssl_cert_file = bundle  # the API's private CA serves git too
 
-    @patiently
     def fetch(self, refs: Sequence[str]) -> dict[str, str]:
         """Bring `refs` here, and say where each one that exists points."""
+        return RETRY.call(lambda: self._fetch_once(refs))
+
+    def _fetch_once(self, refs: Sequence[str]) -> dict[str, str]:
         remote = self._repo.git.remotes.create_anonymous(self._url)
         try:
             remote.fetch([f"+{ref}:{ref}" for ref in refs], callbacks=_Callbacks(self._token()), proxy=self._proxy)
@@ -106,9 +104,13 @@ class Remote:
         else:
             target.references.create(ref, new)
 
-    @patiently
     def put(self, ref: str, new: str, may_replace: Callable[[str], bool], before_write: Callable[[], None]) -> None:
         """Make `ref` point at `new`, however often this is called. A commit that is not ours is never overwritten."""
+        RETRY.call(lambda: self._put_once(ref, new, may_replace, before_write))
+
+    def _put_once(
+        self, ref: str, new: str, may_replace: Callable[[str], bool], before_write: Callable[[], None]
+    ) -> None:
         try:
             self.swap(ref, None, new, before_write)
         except Moved:

@@ -15,6 +15,7 @@ from pipeline.core.shape import digest
 from pipeline.core.text import Secrets
 from pipeline.notify import wire
 from pipeline.notify.message import Message, encode, fit
+from pipeline.retry import TransientError
 
 MAX_WEBHOOK_BYTES = 20_000
 MAX_APP_BYTES = 30_000
@@ -93,7 +94,7 @@ def _answer(secrets: Secrets, fix: str, response: requests.Response) -> dict[str
     if code in _THROTTLED:
         raise wire.throttled(response)
     if code == _STILL_SENDING:
-        raise wire.Passing("is still sending", unsure=True)
+        raise TransientError("is still sending", maybe_stored=True)
     if code:
         cause = wire.quoted(f"code {code}: {answer.get('msg')}", secrets)
         raise ChatError(f"Feishu refused the message ({cause}). {_FIXES.get(code, fix)}")

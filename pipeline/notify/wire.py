@@ -1,7 +1,6 @@
 """One POST to a chat service. A webhook's address is a credential, so no error may quote it."""
 
 import os
-import time
 from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -14,21 +13,12 @@ from pipeline.core.errors import ChatError
 from pipeline.core.settings import Url
 from pipeline.core.shape import explain
 from pipeline.core.text import Secrets, one_line
+from pipeline.retry import RetryPolicy, TransientError
 
 T = TypeVar("T")
 
-BACK_OFF = (0.5, 2.0)  # seconds between tries
+RETRY = RetryPolicy(tries=3, first_wait=0.5, factor=4, max_wait=10)  # a longer rate limit is left to the next run
 TIMEOUT = (5, 15)  # seconds to connect, and to wait for an answer
-MAX_WAIT = 10  # a longer rate limit is left to the next run
-
-
-class Passing(Exception):
-    """A failure that may pass. After an `unsure` one, the message may have been delivered."""
-
-    def __init__(self, cause: str, *, wait: float = 0, unsure: bool = False) -> None:
-        super().__init__(cause)
-        self.wait = wait
-        self.unsure = unsure
 
 
 def credential(name: str | None, secrets: Secrets) -> str:
@@ -56,23 +46,19 @@ def quoted(text: object, secrets: Secrets) -> str:
 
 def post(url: str, body: bytes, read: Callable[[requests.Response], T], *, repeatable: bool, token: str = "") -> T:
     """What `read` makes of the answer. A request that may have arrived is sent again only if it is `repeatable`."""
-    pauses = list(BACK_OFF)
-    while True:
-        try:
-            return read(_ask(url, body, token))
-        except Passing as failure:
-            if not pauses or failure.wait > MAX_WAIT or (failure.unsure and not repeatable):
-                doubt = ", so the message may or may not have arrived" if failure.unsure else ""
-                raise ChatError(
-                    f"Chat at {urlsplit(url).hostname} {failure}{doubt}. "
-                    "Check that the service is up and reachable; the next run sends it again."
-                ) from None
-            time.sleep(max(pauses.pop(0), failure.wait))
+    try:
+        return RETRY.call(lambda: read(_ask(url, body, token)), repeatable=repeatable)
+    except TransientError as failure:
+        doubt = ", so the message may or may not have arrived" if failure.maybe_stored else ""
+        raise ChatError(
+            f"Chat at {urlsplit(url).hostname} {failure}{doubt}. "
+            "Check that the service is up and reachable; the next run sends it again."
+        ) from None
 
 
-def throttled(response: requests.Response) -> Passing:
+def throttled(response: requests.Response) -> TransientError:
     wait = response.headers.get("Retry-After") or response.headers.get("x-ogw-ratelimit-reset") or ""
-    return Passing("is limiting the rate of messages", wait=float(wait) if wait.isdecimal() else 0)
+    return TransientError("is limiting the rate of messages", wait=float(wait) if wait.isdecimal() else 0)
 
 
 def _ask(url: str, body: bytes, token: str) -> requests.Response:
@@ -96,12 +82,12 @@ def _ask(url: str, body: bytes, token: str) -> requests.Response:
         cause = error.args[0] if error.args else None
         # Failures to connect come wrapped like this; so do those of TLS, which can also strike after the request left.
         if isinstance(cause, MaxRetryError) and not isinstance(cause.reason, SSLError):
-            raise Passing("could not be reached") from None
-        raise Passing(f"gave no answer ({type(error).__name__})", unsure=True) from None
+            raise TransientError("could not be reached") from None
+        raise TransientError(f"gave no answer ({type(error).__name__})", maybe_stored=True) from None
     if response.status_code == 429:
         raise throttled(response)
     if response.status_code >= 500 or response.status_code == 408:
-        raise Passing(f"answered with HTTP {response.status_code}", unsure=True)
+        raise TransientError(f"answered with HTTP {response.status_code}", maybe_stored=True)
     if response.is_redirect:
         raise ChatError(
             f"Chat at {urlsplit(url).hostname} redirects elsewhere. Use the address that the service gave you."

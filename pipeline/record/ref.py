@@ -1,6 +1,5 @@
 """The record ref, which moves only by compare-and-swap."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,11 +9,12 @@ from pydantic import ValidationError
 
 from pipeline.core.errors import RecordError
 from pipeline.core.lease import RecordState
-from pipeline.git.remote import Moved, Remote, Unreachable
+from pipeline.git.remote import Moved, Remote
 from pipeline.git.repo import Repo
 from pipeline.record import layout
+from pipeline.retry import RetryPolicy
 
-TRIES = 6
+RETRY = RetryPolicy(tries=7, first_wait=0.05, factor=2, retry_at_once=(Moved,))
 
 
 @dataclass
@@ -48,22 +48,17 @@ class RecordRef:
     def update(self, change: Callable[[], Change | None], before_write: Callable[[], None] = lambda: None) -> None:
         """Apply `change` to the newest head. A push that failed may have been stored, so `change` is asked again after a
         fresh read, and answers None once its work is there."""
-        for tried in range(TRIES + 1):
-            if (wanted := change()) is None:
-                return
-            commit = self._commit(wanted)
-            try:
-                self._remote.swap(self.name, self.head, commit, before_write)
-            except (Moved, Unreachable) as error:
-                if tried == TRIES:
-                    raise
-                time.sleep(0.05 * 2**tried * isinstance(error, Unreachable))
-                self.fetch()
-            else:
-                with suppress(pygit2.GitError, OSError):  # `status` may be fetching; the copy is only for a rescue
-                    self._repo.git.references.create(self.name, commit, force=True)
-                self._move(commit)
-                return
+        RETRY.call(lambda: self._update_once(change, before_write), before_retry=self.fetch)
+
+    def _update_once(self, change: Callable[[], Change | None], before_write: Callable[[], None]) -> None:
+        wanted = change()
+        if wanted is None:
+            return
+        commit = self._commit(wanted)
+        self._remote.swap(self.name, self.head, commit, before_write)
+        with suppress(pygit2.GitError, OSError):  # `status` may be fetching; the copy is only for a rescue
+            self._repo.git.references.create(self.name, commit, force=True)
+        self._move(commit)
 
     def _commit(self, change: Change) -> str:
         files = {**change.files, layout.STATE: change.state.model_dump_json().encode()}

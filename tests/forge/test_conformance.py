@@ -6,6 +6,7 @@ import pygit2
 import pytest
 
 from pipeline.core.errors import ForgeError
+from pipeline.forge import api
 from tests.support import hosts
 
 TEXT = '---\ntitle: no header\n---\n  账单 ✓ `code` <!-- focus-checkpoint {"v": 1} -->\n\nlast line'
@@ -69,7 +70,7 @@ def test_comments_come_back_as_people_left_them(host, connect):
 
 
 def test_a_failed_read_is_never_an_empty_list(host, connect, monkeypatch):
-    monkeypatch.setattr("pipeline.forge.api.BACK_OFF", ())  # Gitea answers 500 for an issue that does not exist
+    monkeypatch.setattr(api, "RETRY", replace(api.RETRY, tries=1))  # Gitea answers 500 for an issue that does not exist
     with pytest.raises(ForgeError, match="999"):
         connect(host).comments(999)
     with pytest.raises(ForgeError, match="999"):

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
+from pipeline import retry
 from pipeline.core.errors import ForgeError, SettingsError
 from pipeline.forge import api, github, token
 from tests.support import github_spec
@@ -41,6 +42,7 @@ def clock(monkeypatch):
     sleeps = []
     clock = SimpleNamespace(sleeps=sleeps, sleep=sleeps.append, monotonic=lambda: sum(sleeps), time=time.time)
     monkeypatch.setattr(api, "time", clock)
+    monkeypatch.setattr(retry, "time", clock)
     monkeypatch.setattr(token, "time", clock)
     return clock
 

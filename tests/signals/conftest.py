@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -123,7 +124,7 @@ def team(tmp_path, monkeypatch):
     folder.mkdir()
     git(folder, "init", "-qb", "main")
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(wire, "BACK_OFF", (0, 0))
+    monkeypatch.setattr(wire, "RETRY", replace(wire.RETRY, first_wait=0))
     with chat_server("feishu") as chat:
         team = Team(folder, chat)
         with serving(team.model) as model, serving(team.forge) as forge:

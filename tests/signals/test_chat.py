@@ -2,6 +2,7 @@ import socket
 import time
 import traceback
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -20,7 +21,7 @@ every_kind = pytest.mark.parametrize("kind", KINDS)
 
 @pytest.fixture
 def start(monkeypatch):
-    monkeypatch.setattr(wire, "BACK_OFF", (0, 0))
+    monkeypatch.setattr(wire, "RETRY", replace(wire.RETRY, first_wait=0))
     with ExitStack() as stack:
 
         def start(kind, **options):
