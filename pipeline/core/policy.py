@@ -45,11 +45,11 @@ class Patterns:
 
 
 class Ignores:
-    """New files that stay out of a patch: caches, the agent's litter, and what the base's .gitignore files name."""
+    """New files that stay out of a patch: caches, the agent's generated files, and what the base's .gitignore files name."""
 
-    def __init__(self, gitignore_in: Callable[[str], str], litter: Iterable[str] = ()) -> None:
+    def __init__(self, gitignore_in: Callable[[str], str], generated: Iterable[str] = ()) -> None:
         self._read = gitignore_in
-        self._always = Patterns((*CACHES, *litter))
+        self._always = Patterns((*CACHES, *generated))
         self._specs: dict[str, GitIgnoreSpec] = {}
 
     def match(self, path: str, is_folder: bool = False) -> bool:

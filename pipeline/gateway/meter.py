@@ -35,8 +35,8 @@ def worst_case(prices: Prices, method: str, path: str, body: bytes) -> float:
         limits = ["max_output_tokens"]
     limit = max(_count(options, name) for name in limits) or MAX_OUTPUT
     written = 0 if _EMBEDDING.search(path) else limit * max(1, *(_count(options, name) for name in _CHOICES))
-    dearest = max(prices.input, prices.cache_read or 0, _write_price(prices, hour=b'"1h"' in body))
-    return (read * (dearest if b'"cache_control"' in body else prices.input) + written * prices.output) / 1e6
+    highest_price = max(prices.input, prices.cache_read or 0, _write_price(prices, hour=b'"1h"' in body))
+    return (read * (highest_price if b'"cache_control"' in body else prices.input) + written * prices.output) / 1e6
 
 
 class Meter:

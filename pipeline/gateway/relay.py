@@ -18,8 +18,8 @@ import urllib3
 from pipeline.core.settings import GatewaySettings
 from pipeline.core.text import MIN_SECRET
 from pipeline.gateway.meter import Meter, worst_case
-from pipeline.gateway.purse import Charge, Purse
 from pipeline.gateway.rules import NOT_RETURNED, Redactor, Refusal, Request, admit
+from pipeline.gateway.spend_limiter import Reservation, SpendLimiter
 
 MAX_BODY = 64 << 20
 _TIMEOUTS = (30, 900)  # to connect, and between two bytes of a reply
@@ -34,7 +34,7 @@ class Route:
     key: str = field(repr=False)
     placeholder: str
     ca_file: Path | None
-    purse: Purse
+    limiter: SpendLimiter
 
 
 class Relay(BaseHTTPRequestHandler):
@@ -74,13 +74,13 @@ class Relay(BaseHTTPRequestHandler):
                 raise Refusal(401, f"Send the value of {route.settings.key_env} as the API key.")
             body = self._body()
             request = admit(route.settings, route.key, self.command, self.path, self.headers.items())
-            charge = Charge(0.0, None)
+            reservation = Reservation(0.0, None)
             if prices:
                 if "content-encoding" in request.headers:
                     raise Refusal(415, "A compressed request cannot be priced. Turn request compression off.")
-                charge = Charge(worst_case(prices, request.method, request.path, body), Meter(prices))
-            with route.purse.reserve(charge), self._send(request, body, charge) as self._reply:
-                self._return(self._reply, charge)
+                reservation = Reservation(worst_case(prices, request.method, request.path, body), Meter(prices))
+            with route.limiter.reserve(reservation), self._send(request, body, reservation) as self._reply:
+                self._return(self._reply, reservation)
         except Refusal as refusal:
             self._refuse(refusal)
 
@@ -111,7 +111,7 @@ class Relay(BaseHTTPRequestHandler):
             raise Refusal(400, "The request's body does not have the length that it states.")
         return data
 
-    def _send(self, request: Request, body: bytes, charge: Charge) -> requests.Response:
+    def _send(self, request: Request, body: bytes, reservation: Reservation) -> requests.Response:
         route, session = self._route, self._session
         try:
             prepared = requests.Request(request.method, request.url, request.headers, data=body).prepare()
@@ -125,13 +125,13 @@ class Relay(BaseHTTPRequestHandler):
         except requests.RequestException as error:
             cause = error.args[0] if error.args else None
             # Only a failure to connect or to verify the peer shows that the upstream never saw the request.
-            charge.billed = not isinstance(cause, urllib3.exceptions.MaxRetryError | str)
+            reservation.billed = not isinstance(cause, urllib3.exceptions.MaxRetryError | str)
             reason = getattr(cause, "reason", error)
             raise Refusal(502, f"No reply from {route.settings.upstream}: {reason}") from None
-        charge.billed = reply.status_code < 300
+        reservation.billed = reply.status_code < 300
         return reply
 
-    def _return(self, reply: requests.Response, charge: Charge) -> None:
+    def _return(self, reply: requests.Response, reservation: Reservation) -> None:
         if reply.headers.get("content-encoding", "identity").lower() not in ("identity", *reply.raw.CONTENT_DECODERS):
             raise Refusal(502, "The upstream's reply is in an encoding that cannot be checked for the key.")
         redactor = self._redactor()
@@ -152,11 +152,11 @@ class Relay(BaseHTTPRequestHandler):
                 self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data) if chunked else data)
 
         while chunk := reply.raw.read1(1 << 16, decode_content=True):
-            if charge.meter:
-                charge.meter.feed(chunk)
+            if reservation.meter:
+                reservation.meter.feed(chunk)
             write(redactor.feed(chunk))
-        if charge.meter:
-            charge.meter.close()
+        if reservation.meter:
+            reservation.meter.close()
         write(redactor.close())
         if chunked:
             self.wfile.write(b"0\r\n\r\n")

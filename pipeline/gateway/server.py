@@ -7,16 +7,16 @@ from contextlib import suppress
 
 from pipeline.core.errors import SettingsError
 from pipeline.core.settings import Settings
-from pipeline.gateway.purse import Purse
 from pipeline.gateway.relay import Relay, Route
+from pipeline.gateway.spend_limiter import SpendLimiter
 from pipeline.sandbox.plan import Access, variable
 
 MAX_CONNECTIONS = 256  # more wait their turn
 
 
 class Gateways:
-    def __init__(self, settings: Settings, names: tuple[str, ...], purse: Purse | None) -> None:
-        self.purse = purse or Purse()
+    def __init__(self, settings: Settings, names: tuple[str, ...], limiter: SpendLimiter | None) -> None:
+        self.limiter = limiter or SpendLimiter()
         self._placeholder = f"focus-placeholder-{secrets.token_hex(16)}"
         self._routes = [self._route(settings, name) for name in dict.fromkeys(names)]
         if len({route.settings.url_env for route in self._routes}) < len(self._routes):
@@ -40,7 +40,7 @@ class Gateways:
             self._serve(socket.socket(fileno=fd), route, private=True)
 
     def close(self) -> None:
-        self.purse.close()
+        self.limiter.close()
         for listener in self._listeners:
             with suppress(OSError):
                 listener.shutdown(socket.SHUT_RDWR)  # wakes the thread that accepts on it
@@ -55,7 +55,7 @@ class Gateways:
         ca_file = settings.path(gateway.ca_file) if gateway.ca_file else None
         if ca_file and not ca_file.exists():
             raise SettingsError(f"`ca_file` of [gateways.{name}] names {ca_file}, which does not exist. Correct it.")
-        return Route(name, gateway, key, self._placeholder, ca_file, self.purse)
+        return Route(name, gateway, key, self._placeholder, ca_file, self.limiter)
 
     def _serve(self, listener: socket.socket, route: Route, private: bool) -> int:
         self._listeners.append(listener)
@@ -65,9 +65,9 @@ class Gateways:
     def _accept(self, listener: socket.socket, route: Route, private: bool) -> None:
         with listener, suppress(OSError):
             while self._slots.acquire():
-                threading.Thread(target=self._talk, args=(listener.accept()[0], route, private), daemon=True).start()
+                threading.Thread(target=self._handle, args=(listener.accept()[0], route, private), daemon=True).start()
 
-    def _talk(self, connection: socket.socket, route: Route, private: bool) -> None:
+    def _handle(self, connection: socket.socket, route: Route, private: bool) -> None:
         try:
             with connection, suppress(OSError):
                 relay = Relay(connection, route, private)

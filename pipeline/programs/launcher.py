@@ -15,11 +15,13 @@ from pathlib import Path
 from pipeline.core.errors import SandboxError
 from pipeline.core.settings import Program, Settings
 from pipeline.core.text import Secrets, one_line
+from pipeline.gateway.server import Gateways
+from pipeline.gateway.spend_limiter import SpendLimiter
 from pipeline.sandbox import bubblewrap, landlock, wrapper
 from pipeline.sandbox.files import open_output, read_output, temporary
 from pipeline.sandbox.job import Checkout, Exit, Job
 from pipeline.sandbox.plan import Access, plan
-from pipeline.sandbox.policy import Policy
+from pipeline.sandbox.policy import SandboxPolicy
 from pipeline.sandbox.process import PYTHON, Start, supervise
 
 __all__ = ["Launcher", "open_output", "read_output"]
@@ -48,7 +50,7 @@ class Launcher:
         self.settings = settings
         self._backend: str | None = None
         self._choosing = threading.Lock()
-        self._starts: dict[str, Callable[[Policy, ExitStack], Start]] = {
+        self._starts: dict[str, Callable[[SandboxPolicy, ExitStack], Start]] = {
             "bubblewrap": bubblewrap.start,
             "landlock": landlock.start,
             "wrapper": functools.partial(wrapper.start, settings.sandbox.wrapper, settings.file.absolute().parent),
@@ -92,20 +94,18 @@ class Launcher:
         with ExitStack() as stack:
             gateways, access = None, Access()
             if program.gateways:
-                from pipeline.gateway.purse import Purse
-                from pipeline.gateway.server import Gateways  # brings in an HTTP client and server
-
                 gateways = Gateways(
                     self.settings,
                     program.gateways,
-                    Purse(job.checkout.usd_limit, job.checkout.on_spend, job.checkout.on_refusal),
+                    SpendLimiter(job.checkout.usd_limit, job.checkout.on_spend, job.checkout.on_refusal),
                 )
                 stack.callback(gateways.close)
                 access = gateways.open()
             policy = plan(self.settings, program, job, stack.enter_context(temporary()), access)
             start = self._starts[backend](policy, stack)
             ended = supervise(start, job, program.timeout_seconds, self.secrets, gateways.adopt if gateways else None)
-        usd, refused = (gateways.purse.close(), gateways.purse.refused) if gateways else (0.0, False)
+        usd = gateways.limiter.close() if gateways else 0.0
+        refused = gateways.limiter.refused if gateways else False
         return replace(ended, usd=usd if self.settings.is_metered(program) else None, over_budget=refused)
 
     def _choose(self) -> str:

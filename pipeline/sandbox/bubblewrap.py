@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pipeline.core.errors import SandboxError
 from pipeline.sandbox.files import temporary
-from pipeline.sandbox.policy import Policy, under
+from pipeline.sandbox.policy import SandboxPolicy, under
 from pipeline.sandbox.process import PYTHON, Start, memory_file, script
 
 FIX = (
@@ -41,7 +41,7 @@ except OSError as error:
 """
 
 
-def start(policy: Policy, stack: ExitStack) -> Start:
+def start(policy: SandboxPolicy, stack: ExitStack) -> Start:
     bwrap = shutil.which("bwrap")
     if not bwrap:
         raise SandboxError("`bwrap` is not on PATH")
@@ -57,7 +57,7 @@ def start(policy: Policy, stack: ExitStack) -> Start:
     }
     if not policy.network:
         files["/etc/hosts"] = "127.0.0.1 localhost\n::1 localhost\n"
-    sealed = [*policy.masked, *_holders(policy)]
+    sealed = [*policy.masked, *_mount_parents(policy)]
     options += _mounts(policy, sealed, {Path(name) for name in files})
     protection, before = _protect(policy, stack)
     options += protection
@@ -79,14 +79,14 @@ def start(policy: Policy, stack: ExitStack) -> Start:
     return Start([*before.argv, bwrap, "--args", str(fds[-1]), "--", *argv], fds=fds, listeners=ours)
 
 
-def _holders(policy: Policy) -> set[Path]:
+def _mount_parents(policy: SandboxPolicy) -> set[Path]:
     """The folders in /tmp that lead to a mount. Left writable, they would let a program swap the tree for its own."""
     paths = [*policy.readable, *policy.writable]
     tops = {folder for path in paths for folder in path.parents if str(folder.parent) in ("/tmp", "/dev/shm")}
     return {folder for folder in tops if not under(folder, paths)}
 
 
-def _mounts(policy: Policy, sealed: list[Path], generated: set[Path]) -> Iterator[str]:
+def _mounts(policy: SandboxPolicy, sealed: list[Path], generated: set[Path]) -> Iterator[str]:
     kinds = dict.fromkeys(policy.readable, "--ro-bind") | dict.fromkeys(policy.writable, "--bind")
     kinds |= dict.fromkeys(sealed, "--tmpfs")
     for path in sorted(kinds.keys() - generated):
@@ -97,7 +97,7 @@ def _mounts(policy: Policy, sealed: list[Path], generated: set[Path]) -> Iterato
             yield from ("--symlink", target, str(link))
 
 
-def _protect(policy: Policy, stack: ExitStack) -> tuple[list[str], Start]:
+def _protect(policy: SandboxPolicy, stack: ExitStack) -> tuple[list[str], Start]:
     """bubblewrap's options for the read-only paths, and the command, if any, that must run before it.
 
     A folder cannot be renamed while something is mounted on it, even out of sight. Pinning folders out of sight
@@ -112,8 +112,10 @@ def _protect(policy: Policy, stack: ExitStack) -> tuple[list[str], Start]:
         empty.mkdir()
         pins = [shadow / folder.relative_to(tree) for folder in reversed(pinned)]
         binds = [(tree, shadow), *((empty, pin) for pin in pins), *((p, p) for p in policy.read_only)]
-        orders = memory_file(marshal.dumps([(str(source), str(target)) for source, target in binds]), stack)
-        return ["--ro-bind", str(shadow), str(shadow)], Start([*script("mounts.py"), str(orders)], fds=[orders])
+        arguments_fd = memory_file(marshal.dumps([(str(source), str(target)) for source, target in binds]), stack)
+        return ["--ro-bind", str(shadow), str(shadow)], Start(
+            [*script("mounts.py"), str(arguments_fd)], fds=[arguments_fd]
+        )
     if count > _MOST:
         raise SandboxError(
             f"{count:,} paths are read-only, and bubblewrap takes {_MOST:,} here. "
@@ -129,6 +131,8 @@ def _can_mount() -> bool:
     """Ubuntu's AppArmor profile, for one, lets bubblewrap alone make namespaces."""
     with ExitStack() as stack:
         folder = str(stack.enter_context(temporary()))
-        orders = memory_file(marshal.dumps([(folder, folder)]), stack)
-        command = [*script("mounts.py"), str(orders), "/bin/sh", "-c", ""]
-        return subprocess.run(command, pass_fds=[orders], env={}, capture_output=True, check=False).returncode == 0
+        arguments_fd = memory_file(marshal.dumps([(folder, folder)]), stack)
+        command = [*script("mounts.py"), str(arguments_fd), "/bin/sh", "-c", ""]
+        return (
+            subprocess.run(command, pass_fds=[arguments_fd], env={}, capture_output=True, check=False).returncode == 0
+        )

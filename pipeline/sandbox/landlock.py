@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from pipeline.core.errors import SandboxError
-from pipeline.sandbox.policy import Policy, under
+from pipeline.sandbox.policy import SandboxPolicy, under
 from pipeline.sandbox.process import PYTHON, Start, memory_file
 
 FIX = "use Linux 6.12 or later, with `landlock` among the modules in /sys/kernel/security/lsm"
@@ -15,7 +15,7 @@ _BOOT = "import os, sys; sys.path += sys.argv[2:]; from supervisor.main import m
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 
-def start(policy: Policy, stack: ExitStack) -> Start:
+def start(policy: SandboxPolicy, stack: ExitStack) -> Start:
     package = importlib.util.find_spec("sandlock")
     if not (package and package.origin):
         raise SandboxError("the Python package `sandlock` is not installed")
@@ -26,7 +26,7 @@ def start(policy: Policy, stack: ExitStack) -> Start:
     if under(policy.tree, direct) and policy.read_only:  # a grant on the outer folder would reach the read-only paths
         brokered, direct = [*brokered, *direct], []
     listable: list[Path] = []
-    readable = [part for path in policy.readable for part in _carve(path, policy.masked, listable)]
+    readable = [part for path in policy.readable for part in _without_masked(path, policy.masked, listable)]
     rules = {
         "fs_readable": _names([*readable, *brokered, Path("/proc")]),
         "fs_writable": [*_names(direct), *_DEVICES],
@@ -44,12 +44,12 @@ def start(policy: Policy, stack: ExitStack) -> Start:
         "shm": str(shm),
     }
     gateways = None if policy.network else list(policy.ports)
-    orders = memory_file(marshal.dumps((list(policy.argv), rules, files, gateways)), stack)
+    arguments_fd = memory_file(marshal.dumps((list(policy.argv), rules, files, gateways)), stack)
     folders = _names([Path(__file__).resolve().parent, Path(package.origin).resolve().parents[1]])
-    return Start([*PYTHON, "-c", _BOOT, str(orders), *folders], fds=[orders])
+    return Start([*PYTHON, "-c", _BOOT, str(arguments_fd), *folders], fds=[arguments_fd])
 
 
-def _carve(path: Path, masked: Sequence[Path], split: list[Path]) -> Iterator[Path]:
+def _without_masked(path: Path, masked: Sequence[Path], split: list[Path]) -> Iterator[Path]:
     """Grants that cover `path` without the masked folders, since Landlock has no exceptions."""
     if not any(under(mask, [path]) for mask in masked):
         yield path
@@ -57,7 +57,7 @@ def _carve(path: Path, masked: Sequence[Path], split: list[Path]) -> Iterator[Pa
         split.append(path)
         for child in path.iterdir():
             if not child.is_symlink():
-                yield from _carve(child, masked, split)
+                yield from _without_masked(child, masked, split)
 
 
 def _names(paths: Iterable[Path]) -> list[str]:

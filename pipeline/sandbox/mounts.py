@@ -32,8 +32,8 @@ def bind(source: str, target: str) -> None:
     os.close(mount)
 
 
-def main(orders: int, argv: list[str]) -> None:
-    with os.fdopen(orders, "rb") as file:
+def main(arguments_fd: int, argv: list[str]) -> None:
+    with os.fdopen(arguments_fd, "rb") as file:
         binds = marshal.load(file)
     user, group = os.geteuid(), os.getegid()
     checked(libc.unshare(_NEW_USER_AND_MOUNTS))

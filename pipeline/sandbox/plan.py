@@ -9,9 +9,9 @@ from pathlib import Path
 from pipeline.core.errors import SandboxError, SettingsError
 from pipeline.core.settings import Program, Settings
 from pipeline.sandbox.job import Job
-from pipeline.sandbox.policy import Policy, outermost, under
+from pipeline.sandbox.policy import SandboxPolicy, outermost, under
 from pipeline.sandbox.process import PYTHON
-from pipeline.sandbox.reach import Reach, real
+from pipeline.sandbox.runtime_paths import RuntimePaths, real
 
 _DEFAULTS = {"LANG": "C.UTF-8", "TERM": "dumb", "NO_COLOR": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 _DEFAULTS["GIT_CONFIG_NOSYSTEM"] = "1"  # git stops at an /etc/gitconfig that it can see but not read
@@ -29,7 +29,7 @@ class Access:
     ports: Sequence[int] = ()
 
 
-def plan(settings: Settings, program: Program, job: Job, private: Path, access: Access) -> Policy:
+def plan(settings: Settings, program: Program, job: Job, private: Path, access: Access) -> SandboxPolicy:
     """`private` is an empty folder that lasts for this launch."""
     if not program.command:
         raise SettingsError("A program has no `command`. Give it one, or a `preset`.")
@@ -56,30 +56,32 @@ def plan(settings: Settings, program: Program, job: Job, private: Path, access: 
     ]
     closed = _private_folders(settings)
     writable = [checkout.tree, job.scratch, home, temporary]
-    reach = Reach(list(closed), writable, list(dict.fromkeys(search)), real(settings.file.parent), program.network)
+    runtime_paths = RuntimePaths(
+        list(closed), writable, list(dict.fromkeys(search)), real(settings.file.parent), program.network
+    )
     for path in checkout.readable:
-        reach.depend(path)
+        runtime_paths.depend(path)
     for path in (*_listed(settings, program, closed), *map(Path, trust.values())):
-        reach.allow(path)
-    argv[0] = str(reach.command(argv[0]))
+        runtime_paths.allow(path)
+    argv[0] = str(runtime_paths.command(argv[0]))
     for folder in checkout.bin:
-        reach.install(folder / "python")
+        runtime_paths.install(folder / "python")
         if "node_modules" in folder.parts:
-            reach.find("node")
+            runtime_paths.find("node")
     if access.ports:
-        reach.install(Path(PYTHON[0]))
-    env["PATH"] = ":".join(dict.fromkeys(map(str, reach.search_path())))
-    tree = reach.writable[0]
-    return Policy(
+        runtime_paths.install(Path(PYTHON[0]))
+    env["PATH"] = ":".join(dict.fromkeys(map(str, runtime_paths.search_path())))
+    tree = runtime_paths.writable[0]
+    return SandboxPolicy(
         argv=argv,
         env=env,
         tree=tree,
         private=private,
-        writable=reach.writable,
+        writable=runtime_paths.writable,
         read_only=outermost(_protected(tree, checkout.tree, checkout.read_only)),
-        readable=reach.readable,
-        masked=reach.masked,
-        links=reach.links,
+        readable=runtime_paths.readable,
+        masked=runtime_paths.masked,
+        links=runtime_paths.links,
         network=program.network,
         ports=access.ports,
     )

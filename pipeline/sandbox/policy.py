@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Policy:
+class SandboxPolicy:
     """Paths hold no symlinks, and are the same inside as outside. Where they nest, the innermost decides."""
 
     argv: Sequence[str]

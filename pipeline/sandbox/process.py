@@ -1,4 +1,4 @@
-"""Run a backend's command under the keeper, and follow it to its end."""
+"""Run a backend's command under the reaper, and follow it to its end."""
 
 import marshal
 import os
@@ -51,15 +51,15 @@ def supervise(
     stdout, stderr = Tail(), Tail()
     lines = Lines(job.on_line, secrets) if job.on_line else None
     with ExitStack() as stack:
-        keeper = stack.enter_context(_spawn(start, job, stack))
-        stack.callback(_stop, keeper)
+        reaper = stack.enter_context(_spawn(start, job, stack))
+        stack.callback(_stop, reaper)
         selector = stack.enter_context(selectors.DefaultSelector())
-        for pipe, readers in ((keeper.stdout, [stdout, lines] if lines else [stdout]), (keeper.stderr, [stderr])):
+        for pipe, readers in ((reaper.stdout, [stdout, lines] if lines else [stdout]), (reaper.stderr, [stderr])):
             assert pipe
             selector.register(pipe, selectors.EVENT_READ, readers)
         if start.listeners:
             selector.register(start.listeners, selectors.EVENT_READ)
-        ended = os.pidfd_open(keeper.pid)
+        ended = os.pidfd_open(reaper.pid)
         stack.callback(os.close, ended)
         selector.register(ended, selectors.EVENT_READ, [])
 
@@ -78,13 +78,13 @@ def supervise(
 
         tick = time.monotonic()
         deadline = tick + timeout
-        while keeper.poll() is None and (now := time.monotonic()) < deadline:
+        while reaper.poll() is None and (now := time.monotonic()) < deadline:
             if now >= tick:
                 job.checkout.on_tick()
                 tick = time.monotonic() + TICK_SECONDS
             pump(min(tick, deadline) - time.monotonic())
-        timed_out = keeper.poll() is None
-        _stop(keeper)
+        timed_out = reaper.poll() is None
+        _stop(reaper)
         for _ in range(64):  # more than the pipes hold; a wrapper's daemon may keep them open and go on writing
             if not pump(0):
                 break
@@ -93,18 +93,18 @@ def supervise(
         stderr.interrupt()
     elif lines:
         lines.close()
-    return Exit(keeper.returncode, timed_out, log(stdout, stderr, secrets), usd=None)
+    return Exit(reaper.returncode, timed_out, log(stdout, stderr, secrets), usd=None)
 
 
 def _spawn(start: Start, job: Job, stack: ExitStack) -> subprocess.Popen[bytes]:
-    orders = memory_file(marshal.dumps((os.getpid(), list(start.argv), dict(start.env))), stack)
+    arguments_fd = memory_file(marshal.dumps((os.getpid(), list(start.argv), dict(start.env))), stack)
     try:
         return subprocess.Popen(
-            [*script("keeper.py"), str(orders)],
+            [*script("reaper.py"), str(arguments_fd)],
             stdin=memory_file(job.stdin, stack),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            pass_fds=[orders, *start.fds],
+            pass_fds=[arguments_fd, *start.fds],
             cwd=job.checkout.tree,
             env={},
             start_new_session=True,
@@ -113,6 +113,6 @@ def _spawn(start: Start, job: Job, stack: ExitStack) -> subprocess.Popen[bytes]:
         raise SandboxError(f"Cannot start the sandbox: {error}.") from None
 
 
-def _stop(keeper: subprocess.Popen[bytes]) -> None:
-    keeper.terminate()
-    keeper.wait()
+def _stop(reaper: subprocess.Popen[bytes]) -> None:
+    reaper.terminate()
+    reaper.wait()

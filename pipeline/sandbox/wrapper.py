@@ -9,14 +9,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 from pipeline.core.errors import SandboxError
-from pipeline.sandbox.policy import Policy
+from pipeline.sandbox.policy import SandboxPolicy
 from pipeline.sandbox.process import Start
 
 FIX = "set `[sandbox] wrapper` to a command that runs its arguments in a sandbox, as FOCUS_SANDBOX_POLICY describes"
 _INHERITED = ("PATH", "HOME", "XDG_RUNTIME_DIR")
 
 
-def start(wrapper: Sequence[str], folder: Path, policy: Policy, stack: ExitStack) -> Start:
+def start(wrapper: Sequence[str], folder: Path, policy: SandboxPolicy, stack: ExitStack) -> Start:
     """A relative path to the wrapper starts in `folder`, never in the program's tree."""
     if not wrapper:
         raise SandboxError("none is set")

@@ -42,7 +42,9 @@ def _commit(ctx: Context, at: InProgress, tree: str, parent: str, what: str) -> 
 
 def _edits(ctx: Context, turn: Turn, base: str) -> Patch:
     agent = next((agent for agent in ctx.settings.agents if agent.name == turn.agent), None)
-    return collect(ctx, ctx.workshop.policy(_roster(ctx)), turn.start_sha, base, agents.litter(agent) if agent else ())
+    return collect(
+        ctx, ctx.workshop.policy(_roster(ctx)), turn.start_sha, base, agents.generated_files(agent) if agent else ()
+    )
 
 
 def _saved(ctx: Context, at: InProgress, tree: str) -> str | None:
@@ -136,7 +138,7 @@ def record_lost_turn(ctx: Context, at: InProgress) -> None:
     record_error(ctx, at, Trouble("agent_lost", message, saved_sha=_saved(ctx, at, tree)), usd=at.usd)
 
 
-def _conclude(ctx: Context, at: InProgress, agent: AgentSettings, said: agents.Turn) -> None:
+def _conclude(ctx: Context, at: InProgress, agent: AgentSettings, said: agents.TurnResult) -> None:
     assert at.turn
     at = at.model_copy(update={"turn": (turn := at.turn.model_copy(update={"tokens": said.tokens}))})
     parent, spend = parent_sha(ctx.history), Spend.of_turn(said.usd)
@@ -150,7 +152,7 @@ def _conclude(ctx: Context, at: InProgress, agent: AgentSettings, said: agents.T
     trouble, before = None, ctx.history.trouble
     broken = before and before.of(RunError).error == "tests_broken" and patch.tree == ctx.repo.tree_id(turn.start_sha)
     if said.status == "failed":
-        trouble = Trouble("agent_failed", said.trouble, log=said.exit.log, names=patch.violations)
+        trouble = Trouble("agent_failed", said.failure, log=said.exit.log, names=patch.violations)
     elif patch.violations:
         trouble = _violation(patch)
     elif said.status == "silent" and (broken or patch.tree == ctx.repo.tree_id(parent)):

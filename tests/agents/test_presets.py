@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from pipeline.programs.agent import PRESETS, litter
+from pipeline.programs.agent import PRESETS, generated_files
 from tests.agents.programs import steps, table
 from tests.support.model import Hang, Say, Shell
 from tests.support.model_wire import TOKENS
@@ -19,7 +19,7 @@ USD_A_REQUEST = 0.0045  # the example models cost $3 and $15 a million tokens
 
 
 def ended(turn, status):
-    assert turn.status == status, f"{turn.trouble}\n{turn.exit.log[-3000:]}"
+    assert turn.status == status, f"{turn.failure}\n{turn.exit.log[-3000:]}"
     return turn
 
 
@@ -46,7 +46,7 @@ def test_it_edits_reports_and_never_sees_the_key(desk, name, backend, tmp_path):
     assert turn.summary == DONE["summary"]
     assert opening in desk.model.heard and "The end." in desk.model.heard
     assert (desk.tree / EDIT[0]).read_text() == f"{EDIT[2]}\n"
-    assert desk.changed(ignoring=litter(desk.settings.agents[0])) == [EDIT[0]]
+    assert desk.changed(ignoring=generated_files(desk.settings.agents[0])) == [EDIT[0]]
     counted(desk, name, turn)
     assert not PRESETS[name].has_shell or b"TEAM_URL=http" in (desk.home / "seen").read_bytes()
     files = [path for folder in (desk.home, desk.tree) for path in folder.rglob("*") if not path.is_symlink()]
@@ -69,7 +69,7 @@ def test_it_gives_up_and_is_metered(desk, name):
 def test_an_api_failure_is_trouble(desk, name):
     desk.agent |= table(name)
     desk.model.play(*steps(name, EDIT)[:-1])
-    assert "no usable answer" in ended(desk.turn(), "failed").trouble
+    assert "no usable answer" in ended(desk.turn(), "failed").failure
     assert desk.model.requests
 
 
@@ -78,7 +78,7 @@ def test_a_refusal_for_the_budget_ends_the_turn(desk, name):
     desk.agent |= table(name)
     desk.gateway["prices"] = {"input": 1000, "output": 1000}
     turn = ended(desk.turn(usd_limit=0.01), "failed")
-    assert "`budget.usd`" in turn.trouble and not turn.exit.timed_out
+    assert "`budget.usd`" in turn.failure and not turn.exit.timed_out
     assert (turn.usd, desk.model.requests) == (0, [])
 
 
@@ -120,7 +120,7 @@ def test_it_resumes_its_thread_after_a_crash_and_can_start_another(desk, name, b
 def test_a_tools_own_cap_stops_it_where_the_gateway_has_no_prices(desk, name):
     desk.agent |= table(name)
     desk.model.play(*[Shell("true")] * 10)
-    assert "its own limit" in ended(desk.turn(usd_limit=1.5 * USD_A_REQUEST), "failed").trouble
+    assert "its own limit" in ended(desk.turn(usd_limit=1.5 * USD_A_REQUEST), "failed").failure
     assert len(desk.model.requests) == 2
     desk.model.play(*[Shell("true")] * 10)
     counted(desk, name, desk.turn(usd_limit=2.5 * USD_A_REQUEST, resume=True))
@@ -137,7 +137,7 @@ def test_it_speaks_to_other_providers(desk, name, model, path):
     desk.gateway["upstream"] += path
     desk.model.play(*steps(name, EDIT, DONE))
     assert (ended(desk.turn(), "done").usd is None) == ("unheard-of" in model)
-    assert desk.changed(ignoring=PRESETS[name].litter) == [EDIT[0]]
+    assert desk.changed(ignoring=PRESETS[name].generated_files) == [EDIT[0]]
 
 
 def own_configuration(name):
@@ -181,6 +181,6 @@ def test_the_repositorys_own_configuration_is_not_obeyed(desk, name):
     head = desk.git("rev-parse", "HEAD")
     desk.model.play(*steps(name, EDIT, DONE))
     ended(desk.turn(), "done")
-    assert desk.changed(ignoring=PRESETS[name].litter) == [EDIT[0]]
+    assert desk.changed(ignoring=PRESETS[name].generated_files) == [EDIT[0]]
     assert desk.git("rev-parse", "HEAD") == head
     assert "other" not in [request.get("model") for request in desk.model.requests]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pipeline.core.errors import ProgramError, SandboxError, SettingsError
 from pipeline.core.settings import AgentSettings
 from pipeline.programs.agent import PRESETS
-from pipeline.programs.agent.events import Tally
+from pipeline.programs.agent.events import TurnProgress
 from pipeline.programs.agent.report import parse_report
 from tests.agents.programs import PACKAGES
 
@@ -35,14 +35,14 @@ def test_the_agent_gets_the_brief_twice_and_the_context_as_json(desk):
     script(desk, 'cat > stdin; cp "$FOCUS_BRIEF" brief; cp "$FOCUS_CONTEXT" context; echo "$0" > args', args=["more"])
     brief = "账单 goes to $HOME and ${FOCUS_REPORT}\n" * 10_000
     turn = desk.turn(brief)
-    assert (turn.status, turn.trouble, turn.tokens) == ("silent", "", None)
+    assert (turn.status, turn.failure, turn.tokens) == ("silent", "", None)
     assert (desk.tree / "stdin").read_text() == (desk.tree / "brief").read_text() == brief
     assert json.loads((desk.tree / "context").read_text()) == {"editable": ["src/route.py"], "allow": ["src/**"]}
     assert (desk.tree / "args").read_text() == "more\n"
 
 
 @pytest.mark.parametrize(
-    ("report", "then", "status", "trouble"),
+    ("report", "then", "status", "failure"),
     [
         (DONE, "exit 0", "done", ""),
         (DONE, "exit 3", "failed", "exited with 3"),
@@ -58,16 +58,16 @@ def test_the_agent_gets_the_brief_twice_and_the_context_as_json(desk):
         (DONE, 'ln -sf "$PWD/report" "$FOCUS_REPORT"', "failed", "not a regular file"),
     ],
 )
-def test_what_an_ending_means(desk, report, then, status, trouble):
+def test_what_an_ending_means(desk, report, then, status, failure):
     turn = reporting(desk, report, then)
     assert turn.status == status
-    assert trouble in turn.trouble and bool(trouble) == bool(turn.trouble) and "PRIVATE" not in turn.trouble
+    assert failure in turn.failure and bool(failure) == bool(turn.failure) and "PRIVATE" not in turn.failure
 
 
 def test_a_time_out_is_trouble(desk):
     script(desk, "sleep 600", timeout_seconds=0.2)
     turn = desk.turn()
-    assert turn.status == "failed" and "timed out" in turn.trouble
+    assert turn.status == "failed" and "timed out" in turn.failure
 
 
 def test_notes_are_text_without_secrets_or_workspace_paths(desk):
@@ -108,7 +108,7 @@ shutil.copy("report", os.environ["FOCUS_REPORT"])
     desk.agent |= {"command": [sys.executable, "-c", code], "gateways": ["model"]}
     turn = desk.turn(usd_limit=0.01)
     assert turn.exit.ok and turn.exit.over_budget
-    assert (turn.status, "`budget.usd`" in turn.trouble) == (status, status == "failed")
+    assert (turn.status, "`budget.usd`" in turn.failure) == (status, status == "failed")
 
 
 def test_a_command_can_resume_once_it_has_run_in_its_home(desk):
@@ -225,11 +225,11 @@ def test_forged_events_give_a_sound_cost_or_none(usd, tokens):
         {"type": "step_finish", "part": {"reason": usd, "cost": usd, "tokens": counts}},
     ]
     for preset in PRESETS.values():
-        tally = Tally()
+        progress = TurnProgress()
         for event in events:
-            tally.hear(preset.read, json.dumps(event))
-        assert tally.usd is None or 0 < tally.usd < float("inf")
-        assert tally.tokens is None or tally.tokens > 0
+            progress.read_event(preset.read, json.dumps(event))
+        assert progress.usd is None or 0 < progress.usd < float("inf")
+        assert progress.tokens is None or progress.tokens > 0
 
 
 def test_the_manuals_examples_are_the_presets_own():

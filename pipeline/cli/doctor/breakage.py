@@ -12,7 +12,7 @@ from pipeline.core.text import some
 from pipeline.git.repo import EXECUTABLE, FILE
 
 MAX_TRIALS = 4
-_RUBBLE = b")( ]} broken by focus doctor\n"
+_BROKEN_CONTENT = b")( ]} broken by focus doctor\n"
 # Breaking one of these stops the runner itself, wherever it takes the code from.
 _MANIFESTS = ("package.json", "tsconfig*.json", "*.config.*", "pyproject.toml", "setup.cfg", "tox.ini")
 _FIX = (
@@ -38,7 +38,7 @@ def breakage(survey: Survey, policy: Policy, before: Sequence[Result]) -> Findin
     scored = [result for result in before if result.scores]
     seen: dict[str, list[str]] = defaultdict(list)
     for trial in filter(None, [*([name] for name in names[:apart]), names[apart:]]):
-        edits = {path: survey.repo.blob(_RUBBLE, files[path].mode) for name in trial for path in groups[name]}
+        edits = {path: survey.repo.blob(_BROKEN_CONTENT, files[path].mode) for name in trial for path in groups[name]}
         after, _ = survey.measure([result.case for result in scored], survey.repo.edit(survey.tree, edits))
         seen[_noticed(scored, after, survey.workshop.evaluator.deterministic)] += trial
     if seen["yes"] and not (missed := seen["no"] + seen["perhaps"]):

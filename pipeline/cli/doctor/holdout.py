@@ -16,12 +16,12 @@ _READ = 'for file; do if (: < "$file") 2>/dev/null; then echo "$file"; fi; done'
 
 
 def holdout(survey: Survey, cases: Sequence[str], checkout: Checkout) -> Finding:
-    if leaks := sorted(set(_in_workspace(survey, _spread(cases)))):
+    if leaks := sorted(set(_in_workspace(survey, _sample(cases)))):
         return "FAIL", (
             f"The agent can read holdout cases or their ids in {some(leaks)}. "
             "Keep them in files of their own, and list those under `hidden` in [policy]."
         )
-    hidden = _spread(list(filter(survey.workshop.sites.workspace.hidden.match, survey.workshop.files(survey.tree))))
+    hidden = _sample(list(filter(survey.workshop.sites.workspace.hidden.match, survey.workshop.files(survey.tree))))
     copies = [str(folder / path) for folder in (checkout.tree, survey.settings.file.parent) for path in hidden]
     for agent in survey.settings.agents:
         opened: list[str] = []
@@ -40,7 +40,7 @@ def holdout(survey: Survey, cases: Sequence[str], checkout: Checkout) -> Finding
     return "ok", f"no id of {plural(len(cases), 'case')} shows in the workspace, and the hidden files cannot be read"
 
 
-def _spread(names: Sequence[str]) -> Sequence[str]:
+def _sample(names: Sequence[str]) -> Sequence[str]:
     return names[:: len(names) // MAX_TRIED + 1]
 
 

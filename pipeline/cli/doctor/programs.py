@@ -13,7 +13,7 @@ from pipeline.programs.agent.command import expand
 from pipeline.sandbox.job import Checkout, Job
 from pipeline.sandbox.plan import Access, plan
 from pipeline.sandbox.policy import under
-from pipeline.sandbox.reach import real
+from pipeline.sandbox.runtime_paths import real
 
 
 def gateway(settings: Settings, name: str) -> Finding:

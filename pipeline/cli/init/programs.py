@@ -22,7 +22,7 @@ def evaluation(project: Project) -> tuple[str, Table]:
         suite = node or (python_runner(project) if pytests and "promptfoo" not in node_packages(project) else None)
         setup = suite.setup if suite else node_setup(project) if node_packages(project) else None
         return f"promptfoo, with {config}", {"setup": setup, **tables, "tests": suite and suite.tests}
-    if tasks := _holding(project, project.matching("*.py"), r"(?s)\binspect_ai\b.*\n@task\b"):
+    if tasks := _containing(project, project.matching("*.py"), r"(?s)\binspect_ai\b.*\n@task\b"):
         suite, gateways = python_runner(project, ("inspect-ai",)), _models(project, tasks)
         model = os.environ.get("INSPECT_EVAL_MODEL") or _model(gateways[0]).replace("gemini/", "google/")
         gateways = [name for name in PROVIDERS if model.replace("google/", "gemini/").startswith(name)] or gateways
@@ -30,7 +30,7 @@ def evaluation(project: Project) -> tuple[str, Table]:
         if "command" in evaluator:
             evaluator["command"] = [str(Path(evaluator["command"][0]).with_name("inspect"))]
         return "Inspect AI", {"setup": suite.setup, "evaluator": evaluator, "tests": suite.tests if pytests else None}
-    if judged := _holding(project, pytests, r"(?m)^(from|import) deepeval\b"):
+    if judged := _containing(project, pytests, r"(?m)^(from|import) deepeval\b"):
         suite = python_runner(project, ("deepeval",))
         evaluator = {**suite.evaluator, "preset": "deepeval", "args": judged, "gateways": _models(project, judged)}
         tests = {**suite.tests, "command": [*suite.tests["command"], *(f"--ignore={path}" for path in judged)]}
@@ -41,13 +41,13 @@ def evaluation(project: Project) -> tuple[str, Table]:
     return "", {"evaluator": OWN_EVALUATOR}
 
 
-def _holding(project: Project, paths: list[str], pattern: str) -> list[str]:
+def _containing(project: Project, paths: list[str], pattern: str) -> list[str]:
     return [path for path in paths if re.search(pattern, project.text(path))]
 
 
 def _models(project: Project, paths: list[str]) -> list[str]:
     """The providers that these files name. Each of the tools turns to OpenAI when none is named."""
-    return [name for name in PROVIDERS if _holding(project, paths, f"(?i){name}")] or ["openai"]
+    return [name for name in PROVIDERS if _containing(project, paths, f"(?i){name}")] or ["openai"]
 
 
 def _model(provider: str) -> str:

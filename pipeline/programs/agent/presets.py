@@ -53,7 +53,7 @@ class Preset:
     cumulative: bool = False  # it reports the cost and tokens of the whole thread, not of the turn
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, Any] = field(default_factory=dict)  # JSON or YAML, in `$scratch` or under `~/`
-    litter: tuple[str, ...] = ()
+    generated_files: tuple[str, ...] = ()
     file_flag: str | None = None  # for a tool that must be told which files to edit
     has_shell: bool = True  # without one it cannot write the report, so it says it
     fails_on: tuple[str, ...] = ()  # sandbox backends
@@ -172,7 +172,7 @@ PRESETS = {
         },
         # With this cache it takes the prices that it was installed with, and does not try to fetch them.
         files={"~/.aider/caches/model_prices_and_context_window.json": {"none": {}}},
-        litter=(".aider.tags.cache.v*/",),
+        generated_files=(".aider.tags.cache.v*/",),
         file_flag="--file",
         has_shell=False,
     ),

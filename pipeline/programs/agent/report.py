@@ -1,4 +1,4 @@
-"""The agent's own word on its turn."""
+"""The agent's own report on its turn."""
 
 import json
 import re
@@ -20,13 +20,13 @@ To report or to give up, use a shell command that writes to the path in the vari
     {"status": "done", "summary": "..."}
     END
 """
-HOW_TO_SAY = """
+HOW_TO_REPLY = """
 You cannot write the file FOCUS_REPORT, so do not create it. End your reply with one line instead: `FOCUS_REPORT`
 and then the report's JSON. To give up, make no edits and let its status be "give_up".
 """
 
 
-class Report(Shape):
+class AgentReport(Shape):
     model_config = ConfigDict(extra="ignore")
 
     status: Literal["done", "give_up"]
@@ -49,18 +49,18 @@ class Report(Shape):
         return cost if type(cost) in (int, float) and 0 <= cost < 1e9 else None
 
 
-def spoken(line: str) -> bytes | None:
+def report_in_line(line: str) -> bytes | None:
     """The report in a line of a reply, with or without the Markdown that models put around it."""
     match = _SPOKEN.fullmatch(line)
     return match[1].encode() if match else None
 
 
-def parse_report(data: bytes | None) -> Report | None:
+def parse_report(data: bytes | None) -> AgentReport | None:
     text = (data or b"").decode("utf-8-sig", "replace")
     if not text.strip():
         return None
     try:
-        return Report.model_validate(json.loads(text, strict=False))  # line breaks may be left unescaped
+        return AgentReport.model_validate(json.loads(text, strict=False))  # line breaks may be left unescaped
     except ValidationError:
         raise ProgramError('The agent\'s report must be a JSON object whose `status` is "done" or "give_up".') from None
     except (ValueError, RecursionError):

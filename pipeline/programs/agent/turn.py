@@ -14,9 +14,16 @@ from pipeline.core.settings import AgentSettings
 from pipeline.core.text import clip, without_paths
 from pipeline.programs.agent import home as homes
 from pipeline.programs.agent.command import expand
-from pipeline.programs.agent.events import Tally
+from pipeline.programs.agent.events import TurnProgress
 from pipeline.programs.agent.presets import PRESETS, Preset
-from pipeline.programs.agent.report import HOW_TO_SAY, HOW_TO_WRITE, MAX_BYTES, Report, parse_report, spoken
+from pipeline.programs.agent.report import (
+    HOW_TO_REPLY,
+    HOW_TO_WRITE,
+    MAX_BYTES,
+    AgentReport,
+    parse_report,
+    report_in_line,
+)
 from pipeline.programs.launcher import Launcher, read_output
 from pipeline.sandbox.job import Checkout, Exit, Job
 
@@ -25,9 +32,11 @@ MAX_EVENTS = 32 << 20
 
 
 @dataclass(frozen=True)
-class Turn:
-    status: Literal["done", "give_up", "silent", "failed"]  # silent: exit 0 with no word; failed: execution trouble
-    trouble: str  # why it failed, in our words only, so it may be published
+class TurnResult:
+    status: Literal[
+        "done", "give_up", "silent", "failed"
+    ]  # silent: exit 0 with no word; failed: it did not run properly
+    failure: str  # why it failed, in our words only, so it may be published
     summary: str
     process: str
     journal: str
@@ -47,9 +56,9 @@ def can_resume(agent: AgentSettings, home: Path) -> bool:
     return bool(preset.resume) and homes.holds(home, pattern, text)
 
 
-def litter(agent: AgentSettings) -> tuple[str, ...]:
+def generated_files(agent: AgentSettings) -> tuple[str, ...]:
     """Patterns for what the agent's program leaves in the tree."""
-    return PRESETS[agent.preset].litter if agent.preset else ()
+    return PRESETS[agent.preset].generated_files if agent.preset else ()
 
 
 def run_agent(
@@ -60,48 +69,49 @@ def run_agent(
     brief: str,
     context: Mapping[str, Any],
     resume: bool,
-) -> Turn:
+) -> TurnResult:
     """Give the agent one turn in `checkout.tree`. With `resume` it continues its thread, if that survives in `home`."""
     preset = PRESETS[agent.preset] if agent.preset else None
     thread = homes.recall(home) if resume and can_resume(agent, home) else None
     home.mkdir(parents=True, exist_ok=True)
     home.chmod(0o700)  # an earlier turn may have closed it
     if preset:
-        brief += "\n" + (HOW_TO_WRITE if preset.has_shell else HOW_TO_SAY)
-    tally = Tally() if preset else Tally(trouble="")
+        brief += "\n" + (HOW_TO_WRITE if preset.has_shell else HOW_TO_REPLY)
+    progress = TurnProgress() if preset else TurnProgress(failure="")
     with launcher.scratch() as scratch:
         files = {"BRIEF": scratch / "brief.md", "CONTEXT": scratch / "context.json", "REPORT": scratch / "report.json"}
         stdin = brief.encode(errors="replace")
         files["BRIEF"].write_bytes(stdin)
         files["CONTEXT"].write_text(json.dumps(dict(context)), encoding="utf-8")
         env = {f"FOCUS_{name}": str(path) for name, path in files.items()} | {"FOCUS_RESUME": "1" if thread else "0"}
-        job = Job(checkout, scratch, env, home, stdin, partial(_hear, preset, tally, home) if preset else None)
+        job = Job(checkout, scratch, env, home, stdin, partial(_read_line, preset, progress, home) if preset else None)
         program = expand(launcher, agent, job, home, thread, context.get("editable", ()))
         if not thread:
             _start_afresh(preset, home)
         ended = launcher.run(program, job)
         if preset and preset.events_file:
-            _hear_file(preset, tally, scratch / preset.events_file)
+            _read_events_file(preset, progress, scratch / preset.events_file)
         try:
-            report, unreadable = parse_report(tally.said or read_output(files["REPORT"], MAX_BYTES)), ""
+            report, unreadable = parse_report(progress.inline_report or read_output(files["REPORT"], MAX_BYTES)), ""
         except ProgramError as error:
             report, unreadable = None, str(error)
     if preset:
-        _settle(preset, tally, home, ended)
+        _forget_unopened_thread(preset, progress, home, ended)
+        _subtract_earlier_turns(preset, progress, home)
 
-    trouble = _trouble(ended, report, tally.trouble, unreadable)
+    failure = _failure(ended, report, progress.failure, unreadable)
     trees, named = (checkout.tree, checkout.tree.resolve()), {home: "~", home.resolve(): "~", scratch: "$TMPDIR"}
     summary, process, journal, insights = (
         clip(without_paths(launcher.secrets.scrub(getattr(report, name, "")), trees, named), MAX_NOTE).strip()
         for name in ("summary", "process", "journal", "insights")
     )
     # A preset's report is written by a model, which can only guess the cost.
-    told = tally.usd if preset else report.cost if report else None
+    told = progress.usd if preset else report.cost if report else None
     # With no gateway, a sealed sandbox proves only that a turn which failed spent nothing; one that works must say its cost.
-    usd = ended.usd if ended.usd is not None and (agent.gateways or (trouble and told is None)) else told
+    usd = ended.usd if ended.usd is not None and (agent.gateways or (failure and told is None)) else told
     status: Literal["done", "give_up", "silent", "failed"]
-    status = "failed" if trouble else report.status if report else "silent"
-    return Turn(status, trouble, summary, process, journal, insights, usd, tally.tokens, ended)
+    status = "failed" if failure else report.status if report else "silent"
+    return TurnResult(status, failure, summary, process, journal, insights, usd, progress.tokens, ended)
 
 
 def _start_afresh(preset: Preset | None, home: Path) -> None:
@@ -114,33 +124,36 @@ def _start_afresh(preset: Preset | None, home: Path) -> None:
     homes.remember(home, "unnamed")
 
 
-def _hear(preset: Preset, tally: Tally, home: Path, line: str) -> None:
-    known = tally.thread
-    if not preset.has_shell and (said := spoken(line)):
-        tally.said = said
+def _read_line(preset: Preset, progress: TurnProgress, home: Path, line: str) -> None:
+    known = progress.thread
+    if not preset.has_shell and (inline_report := report_in_line(line)):
+        progress.inline_report = inline_report
     if not preset.events_file:
-        tally.hear(preset.read, line)
-    if tally.thread and not known:  # at once, since the controller may not outlive the turn
-        homes.remember(home, tally.thread)
+        progress.read_event(preset.read, line)
+    if progress.thread and not known:  # at once, since the controller may not outlive the turn
+        homes.remember(home, progress.thread)
 
 
-def _hear_file(preset: Preset, tally: Tally, file: Path) -> None:
-    with suppress(ProgramError):  # the tally then stays unfinished
+def _read_events_file(preset: Preset, progress: TurnProgress, file: Path) -> None:
+    with suppress(ProgramError):  # the turn then stays unfinished
         data = read_output(file, MAX_EVENTS) or b""
         for event in io.BytesIO(data) if file.suffix == ".jsonl" else [data]:
-            tally.hear(preset.read, event)
+            progress.read_event(preset.read, event)
 
 
-def _settle(preset: Preset, tally: Tally, home: Path, ended: Exit) -> None:
-    if preset.names_thread and not tally.thread and not ended.timed_out:
+def _forget_unopened_thread(preset: Preset, progress: TurnProgress, home: Path, ended: Exit) -> None:
+    if preset.names_thread and not progress.thread and not ended.timed_out:
         homes.clear(home, homes.MARKER)  # a thread that the tool cannot open would fail every resume
-    if preset.cumulative and tally.usd:
-        tally.usd = homes.increase(home, homes.USD, tally.usd)
-    if preset.cumulative and tally.tokens:
-        tally.tokens = int(homes.increase(home, homes.TOKENS, tally.tokens))
 
 
-def _trouble(ended: Exit, report: Report | None, told: str, unreadable: str) -> str:
+def _subtract_earlier_turns(preset: Preset, progress: TurnProgress, home: Path) -> None:
+    if preset.cumulative and progress.usd:
+        progress.usd = homes.increase(home, homes.USD, progress.usd)
+    if preset.cumulative and progress.tokens:
+        progress.tokens = int(homes.increase(home, homes.TOKENS, progress.tokens))
+
+
+def _failure(ended: Exit, report: AgentReport | None, told: str, unreadable: str) -> str:
     if ended.over_budget and not (report and report.status == "done" and ended.ok and not told):
         return "The agent was stopped: its next request could have passed `budget.usd`."
     if report and report.status == "give_up":

@@ -89,7 +89,7 @@ class Files:
             raise Declined
         place = self._place(call, at, address, follow=not flags & (os.O_NOFOLLOW | os.O_EXCL))
         if flags & _WRITES:
-            self._claim(place)
+            self._require_brokered(place)
         elif place.path not in self._listable:
             raise Declined
         # Without O_NONBLOCK, a FIFO would stall every process of the program.
@@ -98,37 +98,37 @@ class Files:
         return NotifAction.inject_fd_send(fd, flags & os.O_CLOEXEC)
 
     def _mkdir(self, call: Call, at: int, address: int, mode: int, *_: int) -> None:
-        [place] = self._claim(self._place(call, at, address))
+        [place] = self._require_brokered(self._place(call, at, address))
         os.mkdir(place.name, self._mode(call, mode), dir_fd=place.folder)
 
     def _mknod(self, call: Call, at: int, address: int, mode: int, *_: int) -> None:
-        [place] = self._claim(self._place(call, at, address))
+        [place] = self._require_brokered(self._place(call, at, address))
         os.mknod(place.name, mode & 0o170000 | self._mode(call, mode), dir_fd=place.folder)
 
     def _unlink(self, call: Call, at: int, address: int, flags: int, *_: int) -> None:
-        [place] = self._claim(self._place(call, at, address))
+        [place] = self._require_brokered(self._place(call, at, address))
         (os.rmdir if flags & REMOVEDIR else os.unlink)(place.name, dir_fd=place.folder)
 
     def _rename(self, call: Call, old_at: int, old: int, new_at: int, new: int, flags: int, *_: int) -> None:
-        source, target = self._claim(self._place(call, old_at, old), self._place(call, new_at, new))
+        source, target = self._require_brokered(self._place(call, old_at, old), self._place(call, new_at, new))
         checked(libc.renameat2(source.folder, source.name, target.folder, target.name, signed(flags)))
 
     def _link(self, call: Call, old_at: int, old: int, new_at: int, new: int, flags: int, *_: int) -> None:
         source = self._place(call, old_at, old, follow=bool(flags & FOLLOW))
-        source, target = self._claim(source, self._place(call, new_at, new))
+        source, target = self._require_brokered(source, self._place(call, new_at, new))
         checked(libc.linkat(source.folder, source.name, target.folder, target.name, 0))
 
     def _symlink(self, call: Call, target: int, at: int, address: int, *_: int) -> None:
-        [place] = self._claim(self._place(call, at, address))
+        [place] = self._require_brokered(self._place(call, at, address))
         os.symlink(call.string(target), place.name, dir_fd=place.folder)
 
     def _truncate(self, call: Call, address: int, size: int, *_: int) -> None:
-        [place] = self._claim(self._place(call, CWD, address, follow=True))
+        [place] = self._require_brokered(self._place(call, CWD, address, follow=True))
         fd = call.hold(os.open(place.name, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=place.folder))
         os.ftruncate(fd, ctypes.c_int64(size).value)
 
     def _chmod(self, call: Call, at: int, address: int, mode: int, flags: int, *_: int) -> None:
-        self._set_mode(call, self._spell(call, at, address), mode, os.O_NOFOLLOW if flags & NOFOLLOW else 0)
+        self._set_mode(call, self._path_of(call, at, address), mode, os.O_NOFOLLOW if flags & NOFOLLOW else 0)
 
     def _set_mode(self, call: Call, path: str, mode: int, flags: int) -> None:
         """Never declines, since the kernel would then change any file of the operator's."""
@@ -138,7 +138,7 @@ class Files:
             raise failure(errno.EPERM)
         os.chmod(held, mode & 0o1777)
 
-    def _spell(self, call: Call, at: int, address: int) -> str:
+    def _path_of(self, call: Call, at: int, address: int) -> str:
         """The program's path, as this process must write it to mean the same file."""
         path = call.string(address)
         path = _STREAMS.get(path, path)
@@ -153,7 +153,7 @@ class Files:
 
     def _place(self, call: Call, at: int, address: int, follow: bool = False) -> Place:
         try:
-            path = self._spell(call, at, address)
+            path = self._path_of(call, at, address)
             folder, name = os.path.split(os.path.realpath(path) if follow else path.rstrip("/"))
             if name in ("", ".", ".."):
                 raise Declined
@@ -162,7 +162,7 @@ class Files:
         except (OSError, RecursionError):
             raise Declined from None
 
-    def _claim(self, *places: Place) -> tuple[Place, ...]:
+    def _require_brokered(self, *places: Place) -> tuple[Place, ...]:
         """Go on only if the program may change all of `places`, and Landlock alone would not let it."""
         paths = [place.path for place in places]
         if not any(_within(path, self._brokered) for path in paths) or any(

@@ -40,7 +40,7 @@ class Sockets:
             raise Declined
         if not any(host):
             host = _V4 if family == socket.AF_INET else _MAPPED + _V4
-        with _borrow(call, fd) as server:
+        with _duplicate_socket(call, fd) as server:
             if server.family != family:
                 raise failure(errno.EAFNOSUPPORT)
             if host.startswith(_MAPPED) and server.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY):
@@ -51,7 +51,7 @@ class Sockets:
 
     def _listen(self, call: Call, fd: int, backlog: int, *_: int) -> None:
         """Never declines, since the kernel would put an unbound socket on every interface."""
-        with _borrow(call, fd) as server:
+        with _duplicate_socket(call, fd) as server:
             if server.family in _INTERNET:
                 if not _loopback(socket.inet_pton(server.family, server.getsockname()[0])):
                     server.bind(("127.0.0.1" if server.family == socket.AF_INET else "::1", 0))
@@ -65,7 +65,7 @@ class Sockets:
         data = call.read(address, min(size, _MAX_ADDRESS))
         if not (data[2:] in self._abstract if _family(data) == socket.AF_UNIX else self._reachable(data)):
             raise failure(errno.ECONNREFUSED)
-        with _borrow(call, fd) as client:
+        with _duplicate_socket(call, fd) as client:
             checked(libc.connect(client.fileno(), data, len(data)))
 
     def _reachable(self, address: bytes) -> bool:
@@ -110,7 +110,7 @@ def _loopback(host: bytes) -> bool:
     return host == _V6 or (len(v4 := host.removeprefix(_MAPPED)) == 4 and v4[0] == 127)
 
 
-def _borrow(call: Call, fd: int) -> socket.socket:
+def _duplicate_socket(call: Call, fd: int) -> socket.socket:
     process = call.hold(os.pidfd_open(int(call.status("Tgid"))))
     copy = checked(libc.syscall(_PIDFD_GETFD, process, signed(fd), 0))
     try:

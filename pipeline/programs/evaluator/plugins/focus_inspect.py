@@ -86,7 +86,7 @@ def result_of(sample: Any, scorers: int) -> dict[str, Any]:
 
 
 @hooks(name="focus", description="Reports each sample to the controller.")
-class Report(Hooks):
+class ResultHooks(Hooks):
     async def on_task_start(self, data: Any) -> None:
         task_names[data.eval_id] = data.spec.task
 

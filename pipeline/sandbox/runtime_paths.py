@@ -71,7 +71,7 @@ def _runnable(path: Path) -> bool:
     return os.access(path, os.X_OK) and path.is_file()
 
 
-class Reach:
+class RuntimePaths:
     """The readable paths of one launch, gathered step by step."""
 
     def __init__(
@@ -139,9 +139,9 @@ class Reach:
         self._seen.add(program)
         steps = list(trace(program))
         file = steps[-1][0]
-        planted = [index for index, (path, _, _) in enumerate(steps) if under(path, self.writable)]
-        if planted:
-            steps = steps[planted[-1] + 1 :]
+        in_writable = [index for index, (path, _, _) in enumerate(steps) if under(path, self.writable)]
+        if in_writable:
+            steps = steps[in_writable[-1] + 1 :]
             if not steps:
                 self._interpreter(file, trusted=False)
             # The tree chose the whole path up to its last part, so that part decides, not a folder on the way.
@@ -151,10 +151,10 @@ class Reach:
         self.links.update({path: target for path, target, _ in steps if target})
         self._paths.add(file)
         for _, _, spelling in steps:
-            self._surroundings(real(spelling.parent))
+            self._allow_installation(real(spelling.parent))
         self._interpreter(file, trusted=True)
 
-    def _surroundings(self, folder: Path) -> None:
+    def _allow_installation(self, folder: Path) -> None:
         """Allow the installation to which a program in `folder` belongs."""
         prefix = folder.parent
         if under(folder, self.writable):

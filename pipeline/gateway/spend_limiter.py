@@ -10,7 +10,7 @@ from pipeline.gateway.rules import Refusal
 
 
 @dataclass(eq=False)
-class Charge:
+class Reservation:
     """One request. It counts at its worst case unless its reply shows otherwise."""
 
     worst: float
@@ -25,7 +25,7 @@ class Charge:
         return self.worst if metered is None else metered
 
 
-class Purse:
+class SpendLimiter:
     def __init__(
         self,
         limit: float | None = None,
@@ -36,47 +36,47 @@ class Purse:
         self.refused = False
         self._limit = float("inf") if limit is None else limit
         self._spent = 0.0
-        self._open: set[Charge] = set()
+        self._open: set[Reservation] = set()
         self._closed = False
         self._changed = threading.Condition()
 
     @contextmanager
-    def reserve(self, charge: Charge) -> Iterator[None]:
-        """Hold the worst case while a request runs. One that fits only once others have settled waits for them."""
+    def reserve(self, reservation: Reservation) -> Iterator[None]:
+        """Hold the worst case while a request runs. One that fits only once others have ended waits for them."""
         with self._changed:
             while True:
                 if self._closed:
                     raise Refusal(503, "The program has ended.")
                 left = self._limit - self._spent
-                if charge.worst and charge.worst > left:
+                if reservation.worst and reservation.worst > left:
                     self.refused = True
                     self._on_refusal()
                     raise Refusal(
                         402,
-                        f"This request could cost ${charge.worst:.2f}, and ${max(left, 0):.2f} of the budget is left. "
+                        f"This request could cost ${reservation.worst:.2f}, and ${max(left, 0):.2f} of the budget is left. "
                         "Raise `budget.usd`, or set a lower limit on output tokens.",
                     )
-                if not charge.worst or charge.worst + sum(other.worst for other in self._open) <= left:
+                if not reservation.worst or reservation.worst + sum(other.worst for other in self._open) <= left:
                     break
                 self._changed.wait()
-            self._open.add(charge)
-            self._announce()
+            self._open.add(reservation)
+            self._report_spend()
         try:
             yield
         finally:
             with self._changed:
-                self._open.remove(charge)
-                self._spent += charge.usd
-                self._announce()
+                self._open.remove(reservation)
+                self._spent += reservation.usd
+                self._report_spend()
                 self._changed.notify_all()
 
-    def _announce(self) -> None:
+    def _report_spend(self) -> None:
         if not self._closed:
-            self._on_spend(self._spent + sum(charge.worst for charge in self._open))
+            self._on_spend(self._spent + sum(reservation.worst for reservation in self._open))
 
     def close(self) -> float:
         """Admit no more requests, and give the total, with those still running."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-            return self._spent + sum(charge.usd for charge in self._open)
+            return self._spent + sum(reservation.usd for reservation in self._open)
