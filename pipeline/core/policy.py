@@ -126,13 +126,18 @@ class Policy:
             folders = (path[:at] for at, letter in enumerate(path) if letter == "/")
             whole = (folder for folder in folders if self._wholly(folder))
             covers.add(next(whole, path))
+        return sorted(self._merge_crowded(covers, files))
+
+    def _merge_crowded(self, covers: set[str], files: Collection[str]) -> set[str]:
+        """Put a folder in place of its paths, where it has a great many of them and no allowed file."""
         parents = Counter(path.rpartition("/")[0] for path in covers)
-        if crowded := {f"{folder}/" for folder, count in parents.items() if folder and count >= CROWD}:
-            inside = (path for path in files if path.startswith(tuple(crowded)) and not self.forbids(path))
-            mixed = {path[: at + 1] for path in inside for at, letter in enumerate(path) if letter == "/"}
-            full = tuple(crowded - mixed)
-            covers = {path for path in covers if not path.startswith(full)} | {folder[:-1] for folder in full}
-        return sorted(covers)
+        crowded = {f"{folder}/" for folder, count in parents.items() if folder and count >= CROWD}
+        if not crowded:
+            return covers
+        inside = (path for path in files if path.startswith(tuple(crowded)) and not self.forbids(path))
+        mixed = {path[: at + 1] for path in inside for at, letter in enumerate(path) if letter == "/"}
+        full = tuple(crowded - mixed)
+        return {path for path in covers if not path.startswith(full)} | {folder[:-1] for folder in full}
 
     def _wholly(self, folder: str) -> bool:
         lifted = any(line.startswith("!") for line in (*self._rules.forbid, *self._rules.hidden))

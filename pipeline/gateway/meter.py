@@ -24,9 +24,22 @@ def worst_case(prices: Prices, method: str, path: str, body: bytes) -> float:
     if method != "POST" or _FREE.search(path):
         return 0.0
     request = _table(_parse(body))
-    read = len(body) + (_TOOL_PREAMBLE if request.get("tools") else 0)
+    input_price = prices.input
+    if b'"cache_control"' in body:
+        input_price = max(prices.input, prices.cache_read or 0, _write_price(prices, hour=b'"1h"' in body))
+    return (_max_input_tokens(request, body) * input_price + _max_output_tokens(request, path) * prices.output) / 1e6
+
+
+def _max_input_tokens(request: dict[str, Any], body: bytes) -> int:
+    tokens = len(body) + (_TOOL_PREAMBLE if request.get("tools") else 0)
     if any(request.get(name) for name in _STORED) or _FETCHED.search(body):
-        read = max(read, MAX_CONTEXT)
+        return max(tokens, MAX_CONTEXT)
+    return tokens
+
+
+def _max_output_tokens(request: dict[str, Any], path: str) -> int:
+    if _EMBEDDING.search(path):
+        return 0
     options, limits = request, ["max_tokens", "max_completion_tokens"]  # another API's name would limit nothing
     if _GEMINI.search(path):
         options = _table(request.get("generationConfig") or request.get("generation_config"))
@@ -34,9 +47,7 @@ def worst_case(prices: Prices, method: str, path: str, body: bytes) -> float:
     elif "/responses" in path:
         limits = ["max_output_tokens"]
     limit = max(_count(options, name) for name in limits) or MAX_OUTPUT
-    written = 0 if _EMBEDDING.search(path) else limit * max(1, *(_count(options, name) for name in _CHOICES))
-    highest_price = max(prices.input, prices.cache_read or 0, _write_price(prices, hour=b'"1h"' in body))
-    return (read * (highest_price if b'"cache_control"' in body else prices.input) + written * prices.output) / 1e6
+    return limit * max(1, *(_count(options, name) for name in _CHOICES))
 
 
 class Meter:

@@ -43,6 +43,13 @@ def admit(gateway: GatewaySettings, key: str, method: str, target: str, sent: It
     path = unquote(raw)
     if not re.fullmatch(r"/[!-~]*", target) or "#" in target or re.search(r"/\.\.?(/|$)|[\\;%?#\x00-\x1f]", path):
         raise Refusal(400, "Give a plain path, with no host, dot segment, backslash or double encoding.")
+    _check_allowed(gateway, method, path)
+    headers, query = _with_key(gateway, key, _forwarded_headers(sent), query)
+    url = gateway.upstream + raw + (f"?{query}" if query else "")
+    return Request(method, path, url, headers | {"accept-encoding": "identity"})
+
+
+def _check_allowed(gateway: GatewaySettings, method: str, path: str) -> None:
     if method not in _METHODS or (gateway.methods and method not in map(str.upper, gateway.methods)):
         raise Refusal(403, f"{method} is not among this gateway's `methods`.")
     spellings = (path, urlsplit(gateway.upstream).path + path)
@@ -51,25 +58,32 @@ def admit(gateway: GatewaySettings, key: str, method: str, target: str, sent: It
     if gateway.prices and method == "POST" and re.search(r"/batches|:batchGenerate|/fine_tuning", path):
         raise Refusal(403, "A batch or training job is billed later, so a gateway with `prices` cannot meter it.")
 
+
+def _forwarded_headers(sent: Iterable[tuple[str, str]]) -> dict[str, str]:
     headers: dict[str, str] = {}
     for name, value in ((name.lower(), " ".join(value.split())) for name, value in sent):
         if name == "upgrade" and value.lower() == "websocket":
             raise Refusal(426, "WebSockets are not carried. Use plain HTTP.")
         if not _NOT_SENT.fullmatch(name.replace("_", "-")):
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
-    fields = [field for field in query.split("&") if field]
+    return headers
+
+
+def _with_key(gateway: GatewaySettings, key: str, sent: dict[str, str], query: str) -> tuple[dict[str, str], str]:
+    """The headers and the query, with the real key in place of whatever the program sent as one."""
+    fields = list(filter(None, query.split("&")))
     kept = [field for field in fields if unquote(field.partition("=")[0]) != "key"]
-    carriers = [name for name in _AUTH if headers.pop(name, None) is not None]
+    headers = {name: value for name, value in sent.items() if name not in _AUTH}
+    key_headers = [name for name in _AUTH if name in sent]
     if gateway.header:
-        carriers = [gateway.header.lower()]
+        key_headers = [gateway.header.lower()]
     elif kept != fields:
         kept.append(f"key={quote(key, safe='')}")
-    elif not carriers:
-        carriers = [_usual_header(gateway.upstream, headers)]
-    for name in carriers:
+    elif not key_headers:
+        key_headers = [_usual_header(gateway.upstream, headers)]
+    for name in key_headers:
         headers[name] = f"Bearer {key}" if name == "authorization" and " " not in key else key
-    url = gateway.upstream + raw + ("?" + "&".join(kept) if kept else "")
-    return Request(method, path, url, headers | {"accept-encoding": "identity"})
+    return headers, "&".join(kept)
 
 
 def _matches(path: str, pattern: str) -> bool:

@@ -107,15 +107,7 @@ def _protect(policy: SandboxPolicy, stack: ExitStack) -> tuple[list[str], Start]
     files = [path for path in policy.read_only if not path.is_symlink()]
     count = len(pinned) + len(policy.read_only)
     if (count > _FEW or len(files) < len(policy.read_only)) and _can_mount():
-        shadow, empty = policy.private / "pins", policy.private / "empty"
-        shadow.mkdir()
-        empty.mkdir()
-        pins = [shadow / folder.relative_to(tree) for folder in reversed(pinned)]
-        binds = [(tree, shadow), *((empty, pin) for pin in pins), *((p, p) for p in policy.read_only)]
-        arguments_fd = memory_file(marshal.dumps([(str(source), str(target)) for source, target in binds]), stack)
-        return ["--ro-bind", str(shadow), str(shadow)], Start(
-            [*script("mounts.py"), str(arguments_fd)], fds=[arguments_fd]
-        )
+        return _mount_beforehand(policy, stack)
     if count > _MOST:
         raise SandboxError(
             f"{count:,} paths are read-only, and bubblewrap takes {_MOST:,} here. "
@@ -124,6 +116,17 @@ def _protect(policy: SandboxPolicy, stack: ExitStack) -> tuple[list[str], Start]
     mounts = [("--bind", folder) for folder in ([*pinned, tree] if pinned else [])]
     mounts += [("--ro-bind", path) for path in files]
     return [word for kind, path in mounts for word in (kind, str(path), str(path))], Start([])
+
+
+def _mount_beforehand(policy: SandboxPolicy, stack: ExitStack) -> tuple[list[str], Start]:
+    """Leave the read-only paths to `mounts.py`, which is quicker than bubblewrap and can mount on a symlink."""
+    shadow, empty = policy.private / "pins", policy.private / "empty"
+    shadow.mkdir()
+    empty.mkdir()
+    pins = [shadow / folder.relative_to(policy.tree) for folder in reversed(policy.pinned)]
+    binds = [(policy.tree, shadow), *((empty, pin) for pin in pins), *((path, path) for path in policy.read_only)]
+    arguments_fd = memory_file(marshal.dumps([(str(source), str(target)) for source, target in binds]), stack)
+    return ["--ro-bind", str(shadow), str(shadow)], Start([*script("mounts.py"), str(arguments_fd)], fds=[arguments_fd])
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pipeline.core.errors import SandboxError, SettingsError
 from pipeline.core.settings import Program, Settings
-from pipeline.sandbox.job import Job
+from pipeline.sandbox.job import Checkout, Job
 from pipeline.sandbox.policy import SandboxPolicy, outermost, under
 from pipeline.sandbox.process import PYTHON
 from pipeline.sandbox.runtime_paths import RuntimePaths, real
@@ -36,32 +36,20 @@ def plan(settings: Settings, program: Program, job: Job, private: Path, access: 
     checkout, home, temporary = job.checkout, job.home or private / "home", private / "tmp"
     for folder in (home, temporary):
         folder.mkdir(parents=True, exist_ok=True)
-    known = {**job.env, "HOME": str(home), **access.urls, **access.keys}
-
-    def expand(text: str) -> str:
-        return re.sub(r"\$\{(\w+)\}", lambda match: known.get(match[1], match[0]), text)
-
-    trust = {name: os.environ[name] for name in _CERTIFICATES if program.network and os.environ.get(name)}
-    env = {**_DEFAULTS, "HOME": str(home), "TMPDIR": str(temporary), **trust}
-    env |= {name: variable(name, "`pass_env`") for name in program.pass_env}
-    env |= {**job.env, **access.urls, **access.keys, **{name: expand(value) for name, value in program.env.items()}}
-    argv = [expand(word) for word in program.command]
+    certificates = _certificate_variables() if program.network else {}
+    defaults = {**_DEFAULTS, "HOME": str(home), "TMPDIR": str(temporary), **certificates}
+    argv, variables = _command_and_variables(program, job, access, home)
+    env = defaults | variables
     if any("\0" in text for text in (*argv, *env.values())):
         raise SettingsError("A program's `command` or `env` holds a NUL character. Remove it.")
 
-    entries = [*env.get("PATH", os.environ.get("PATH", "")).split(":"), *_SYSTEM_PATH]
-    search = [
-        *checkout.bin,
-        *(checkout.tree / entry for entry in entries if entry.startswith("/") or "PATH" in program.env),
-    ]
+    search = _search_path(program, checkout, env)
     closed = _private_folders(settings)
     writable = [checkout.tree, job.scratch, home, temporary]
-    runtime_paths = RuntimePaths(
-        list(closed), writable, list(dict.fromkeys(search)), real(settings.file.parent), program.network
-    )
+    runtime_paths = RuntimePaths(list(closed), writable, search, real(settings.file.parent), program.network)
     for path in checkout.readable:
         runtime_paths.depend(path)
-    for path in (*_listed(settings, program, closed), *map(Path, trust.values())):
+    for path in (*_listed(settings, program, closed), *map(Path, certificates.values())):
         runtime_paths.allow(path)
     argv[0] = str(runtime_paths.command(argv[0]))
     for folder in checkout.bin:
@@ -85,6 +73,30 @@ def plan(settings: Settings, program: Program, job: Job, private: Path, access: 
         network=program.network,
         ports=access.ports,
     )
+
+
+def _certificate_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in _CERTIFICATES if os.environ.get(name)}
+
+
+def _command_and_variables(program: Program, job: Job, access: Access, home: Path) -> tuple[list[str], dict[str, str]]:
+    """With each `${NAME}` that the launch knows filled in."""
+    known = {**job.env, "HOME": str(home), **access.urls, **access.keys}
+
+    def expand(text: str) -> str:
+        return re.sub(r"\$\{(\w+)\}", lambda match: known.get(match[1], match[0]), text)
+
+    env = {name: variable(name, "`pass_env`") for name in program.pass_env}
+    env |= {**job.env, **access.urls, **access.keys}
+    env |= {name: expand(value) for name, value in program.env.items()}
+    return [expand(word) for word in program.command], env
+
+
+def _search_path(program: Program, checkout: Checkout, env: Mapping[str, str]) -> list[Path]:
+    """A relative entry counts only if the program's own `env` sets PATH."""
+    entries = [*env.get("PATH", os.environ.get("PATH", "")).split(":"), *_SYSTEM_PATH]
+    folders = [checkout.tree / entry for entry in entries if entry.startswith("/") or "PATH" in program.env]
+    return list(dict.fromkeys([*checkout.bin, *folders]))
 
 
 def variable(name: str, asker: str) -> str:

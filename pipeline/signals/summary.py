@@ -144,6 +144,11 @@ def _levels(window: Window, facts: Sequence[Fact], now: Mapping[str, float], was
     if len(criteria) > 1:
         shown = [f"{one_line(name.removeprefix(CRITERION), 60)} {score(name)}" for name in criteria]
         lines.append(f"Criteria, weakest first: {some(shown, _SHOWN_CRITERIA)}.")
+    return lines + _failing_and_unmeasured(window, facts)
+
+
+def _failing_and_unmeasured(window: Window, facts: Sequence[Fact]) -> list[str]:
+    lines = []
     if failing := sorted((fact for fact in facts if fact.passed < fact.measured), key=lambda fact: fact.score or 0):
         lines.append(f"Failing, lowest score first {_names(failing)}.")
     if unmeasured := [fact for fact in facts if fact.measured < fact.listed]:

@@ -334,6 +334,12 @@ class GitHubHost(Host):
                     git(self.bare, "repack", "-dqn", "--geometric=2")
         return response
 
+    def _check_access(self, request, repository):
+        if repository.lower() != self.name.lower():
+            raise Refusal(404, "Not Found")
+        if request.is_write and self.rights.get(self.login) == "read":
+            raise Refusal(403, "Resource not accessible by personal access token")
+
     def _serve_api(self, request, body):
         path = re.sub(rf"^/api/v3/repositories/{REPO_ID}\b", f"/api/v3/repos/{self.name}", request.path)
         operation, values = spec.route(request.method, path.removeprefix("/api/v3"))
@@ -349,10 +355,7 @@ class GitHubHost(Host):
             return json_response(301 if request.method == "GET" else 307, {"message": "Moved Permanently"}, moved)
         headers = {}
         try:
-            if name.lower() != self.name.lower():
-                raise Refusal(404, "Not Found")
-            if request.is_write and self.rights.get(self.login) == "read":
-                raise Refusal(403, "Resource not accessible by personal access token")
+            self._check_access(request, name)
             act = getattr(self, re.sub(r"\W", "_", operation["operationId"]))
             status = 201 if request.method == "POST" else 200
             value = act(query, body, **{key: unquote(text) for key, text in values.items()})

@@ -24,15 +24,13 @@ _FIX = (
 
 def breakage(survey: Survey, policy: Policy, before: Sequence[Result]) -> Finding:
     """Whole folders are broken at once, since a healthy evaluator need not use any one file."""
-    files, manifests = survey.workshop.files(survey.tree), Patterns(_MANIFESTS)
+    files = survey.workshop.files(survey.tree)
     editable = [
         path for path, entry in files.items() if entry.mode in (FILE, EXECUTABLE) and not policy.objection(path)
     ]
     if not editable:
         return "FAIL", "The agent may edit no file of the base. Correct `allow` and `forbid`, here or in the Focus."
-    groups: dict[str, list[str]] = defaultdict(list)
-    for path in [path for path in editable if not manifests.match(path)] or editable:
-        groups[path.partition("/")[0] + "/" if "/" in path else "the top folder"].append(path)
+    groups = _by_top_folder(editable)
     names = sorted(groups, key=lambda name: -len(groups[name]))
     apart = 0 if survey.may_cost else MAX_TRIALS - 1
     scored = [result for result in before if result.scores]
@@ -41,11 +39,25 @@ def breakage(survey: Survey, policy: Policy, before: Sequence[Result]) -> Findin
         edits = {path: survey.repo.blob(_BROKEN_CONTENT, files[path].mode) for name in trial for path in groups[name]}
         after, _ = survey.measure([result.case for result in scored], survey.repo.edit(survey.tree, edits))
         seen[_noticed(scored, after, survey.workshop.evaluator.deterministic)] += trial
+    return _finding(seen, names, survey.may_cost)
+
+
+def _by_top_folder(editable: list[str]) -> dict[str, list[str]]:
+    """Manifests are left out, unless there is nothing else."""
+    manifests = Patterns(_MANIFESTS)
+    groups: dict[str, list[str]] = defaultdict(list)
+    for path in [path for path in editable if not manifests.match(path)] or editable:
+        groups[path.partition("/")[0] + "/" if "/" in path else "the top folder"].append(path)
+    return groups
+
+
+def _finding(seen: dict[str, list[str]], names: list[str], may_cost: bool) -> Finding:
+    """`seen` holds the folders' names, by whether the evaluator noticed that they were broken."""
     if seen["yes"] and not (missed := seen["no"] + seen["perhaps"]):
         return "ok", f"the evaluator notices broken files in {some(seen['yes'])}"
     if seen["yes"]:
         return "warn", f"The evaluator notices broken files in {some(seen['yes'])}, but not in {some(missed)}. {_FIX}"
-    if seen["perhaps"] or survey.may_cost:
+    if seen["perhaps"] or may_cost:
         return "warn", f"These cases cannot show whether the evaluator notices broken files in {some(names)}."
     return "FAIL", f"With the editable files in {some(names)} broken, the evaluator's scores did not fall. {_FIX}"
 

@@ -10,13 +10,7 @@ from pipeline.programs.agent import PRESETS
 
 
 def budget(settings: Settings, usd: float | None, results: Sequence[Result]) -> Finding:
-    unmetered = [agent for agent in settings.agents if not (agent.gateways and settings.is_metered(agent))]
-    unknown = [f"agent {agent.name}" for agent in unmetered if agent.preset and not PRESETS[agent.preset].reports_usd]
-    checks = {"the tests": settings.tests, "the probe": settings.probe}
-    unknown += [name for name, it in checks.items() if it and it.gateways and not settings.is_metered(it)]
-    unsure = [f"agent {agent.name}" for agent in unmetered if not agent.preset]
-    if not settings.evaluator_is_metered and all(result.cost is None for result in results):
-        (unknown if results else unsure).append("the evaluator")
+    unknown, unsure = _unmetered(settings, results)
     fix = "Give its gateways `prices` and no `network`"
     if usd is None:
         able = f"To set one, the cost of {some(unknown)} must be known. {fix}." if unknown else "You can set one."
@@ -26,3 +20,22 @@ def budget(settings: Settings, usd: float | None, results: Sequence[Result]) -> 
     if unsure:
         return "warn", f"`budget.usd` holds only if {some(unsure)} reports its `cost`. {fix}, to be sure."
     return "ok", f"every program's cost is metered or reported, so ${usd:,.2f} can be kept"
+
+
+def _unmetered(settings: Settings, results: Sequence[Result]) -> tuple[list[str], list[str]]:
+    """The programs whose cost cannot be known, and those whose cost is known only if they report it."""
+    unmetered = [agent for agent in settings.agents if not (agent.gateways and settings.is_metered(agent))]
+    unknown = [f"agent {agent.name}" for agent in unmetered if agent.preset and not PRESETS[agent.preset].reports_usd]
+    unknown += _unmetered_checks(settings)
+    unsure = [f"agent {agent.name}" for agent in unmetered if not agent.preset]
+    if not settings.evaluator_is_metered and all(result.cost is None for result in results):
+        if results:
+            unknown.append("the evaluator")
+        else:
+            unsure.append("the evaluator")
+    return unknown, unsure
+
+
+def _unmetered_checks(settings: Settings) -> list[str]:
+    checks = {"the tests": settings.tests, "the probe": settings.probe}
+    return [name for name, check in checks.items() if check and check.gateways and not settings.is_metered(check)]

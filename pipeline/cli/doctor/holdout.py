@@ -44,16 +44,21 @@ def _sample(names: Sequence[str]) -> Sequence[str]:
     return names[:: len(names) // MAX_TRIED + 1]
 
 
+def _search_words(cases: Sequence[str], case_files: set[str]) -> set[str]:
+    """The ids to look for in files. `case_files` are the files that ids name outright."""
+    # A runner composes an id from parts, of which only the last is spelled out in a file. Short ones are everywhere.
+    ends = {re.split("::|/", case)[-1] for case in cases if case.partition("::")[0] not in case_files}
+    return {case for case in cases if len(case) > 2 and not case.isdecimal()} | {end for end in ends if len(end) > 7}
+
+
 def _in_workspace(survey: Survey, cases: Sequence[str]) -> Iterator[str]:
     files, hidden = survey.workshop.files(survey.tree), survey.workshop.sites.workspace.hidden
-    homes = {case.partition("::")[0] for case in cases} & files.keys()
-    # A runner composes an id from parts, of which only the last is spelled out in a file. Short ones are everywhere.
-    ends = {re.split("::|/", case)[-1] for case in cases if case.partition("::")[0] not in homes}
-    words = {case for case in cases if len(case) > 2 and not case.isdecimal()} | {end for end in ends if len(end) > 7}
+    case_files = {case.partition("::")[0] for case in cases} & files.keys()
+    words = _search_words(cases, case_files)
     spelled = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, words)) or '(?!)'})(?![\w-])")
     for path, entry in files.items():
         if not hidden.match(path):
             text = survey.repo.data(entry).decode(errors="replace")
             mentioned = any(word in text for word in words) and "\0" not in text and spelled.search(text)
-            if path in homes or PurePosixPath(path).stem in words or mentioned:
+            if path in case_files or PurePosixPath(path).stem in words or mentioned:
                 yield path

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from pipeline.cli.init.project import Project, Table
-from pipeline.cli.init.runners import node_packages, node_runner, node_setup, python_runner
+from pipeline.cli.init.runners import Runner, node_packages, node_runner, node_setup, python_runner
 from pipeline.programs.agent.presets import PRESETS, PROVIDERS
 
 _PYTESTS = ("test_*.py", "*_test.py")
@@ -18,27 +18,46 @@ def evaluation(project: Project) -> tuple[str, Table]:
     pytests, node = project.matching(*_PYTESTS), node_runner(project)
     if configs := project.matching(*(f"promptfooconfig.{end}" for end in ("yaml", "yml", "json", "js", "cjs", "mjs"))):
         config = min(configs, key=len)
-        tables = {"evaluator": {"preset": "promptfoo", "args": ["-c", config], "gateways": _models(project, [config])}}
-        suite = node or (python_runner(project) if pytests and "promptfoo" not in node_packages(project) else None)
-        setup = suite.setup if suite else node_setup(project) if node_packages(project) else None
-        return f"promptfoo, with {config}", {"setup": setup, **tables, "tests": suite and suite.tests}
+        return f"promptfoo, with {config}", _promptfoo_tables(project, config, pytests, node)
     if tasks := _containing(project, project.matching("*.py"), r"(?s)\binspect_ai\b.*\n@task\b"):
-        suite, gateways = python_runner(project, ("inspect-ai",)), _models(project, tasks)
-        model = os.environ.get("INSPECT_EVAL_MODEL") or _model(gateways[0]).replace("gemini/", "google/")
-        gateways = [name for name in PROVIDERS if model.replace("google/", "gemini/").startswith(name)] or gateways
-        evaluator = {**suite.evaluator, "preset": "inspect", "args": [*tasks, "--model", model], "gateways": gateways}
-        if "command" in evaluator:
-            evaluator["command"] = [str(Path(evaluator["command"][0]).with_name("inspect"))]
-        return "Inspect AI", {"setup": suite.setup, "evaluator": evaluator, "tests": suite.tests if pytests else None}
+        return "Inspect AI", _inspect_tables(project, tasks, pytests)
     if judged := _containing(project, pytests, r"(?m)^(from|import) deepeval\b"):
-        suite = python_runner(project, ("deepeval",))
-        evaluator = {**suite.evaluator, "preset": "deepeval", "args": judged, "gateways": _models(project, judged)}
-        tests = {**suite.tests, "command": [*suite.tests["command"], *(f"--ignore={path}" for path in judged)]}
-        return "DeepEval", {"setup": suite.setup, "evaluator": evaluator, "tests": tests if pytests != judged else None}
+        return "DeepEval", _deepeval_tables(project, judged, pytests)
     scripts = project.matching("*.test.*", "*.spec.*", "test/**/*.*js", "__tests__/")
-    if suite := python_runner(project) if pytests and not (node and len(scripts) > len(pytests)) else node:
+    mostly_node = node is not None and len(scripts) > len(pytests)
+    suite = python_runner(project) if pytests and not mostly_node else node
+    if suite:
         return suite.name, {"setup": suite.setup, "evaluator": suite.evaluator}
     return "", {"evaluator": OWN_EVALUATOR}
+
+
+def _promptfoo_tables(project: Project, config: str, pytests: list[str], node: Runner | None) -> Table:
+    evaluator = {"preset": "promptfoo", "args": ["-c", config], "gateways": _models(project, [config])}
+    packages = node_packages(project)
+    suite = node
+    if not suite and pytests and "promptfoo" not in packages:
+        suite = python_runner(project)
+    if suite:
+        return {"setup": suite.setup, "evaluator": evaluator, "tests": suite.tests}
+    return {"setup": node_setup(project) if packages else None, "evaluator": evaluator, "tests": None}
+
+
+def _inspect_tables(project: Project, tasks: list[str], pytests: list[str]) -> Table:
+    suite = python_runner(project, ("inspect-ai",))
+    gateways = _models(project, tasks)
+    model = os.environ.get("INSPECT_EVAL_MODEL") or _model(gateways[0]).replace("gemini/", "google/")
+    gateways = [name for name in PROVIDERS if model.replace("google/", "gemini/").startswith(name)] or gateways
+    evaluator = {**suite.evaluator, "preset": "inspect", "args": [*tasks, "--model", model], "gateways": gateways}
+    if "command" in evaluator:
+        evaluator["command"] = [str(Path(evaluator["command"][0]).with_name("inspect"))]
+    return {"setup": suite.setup, "evaluator": evaluator, "tests": suite.tests if pytests else None}
+
+
+def _deepeval_tables(project: Project, judged: list[str], pytests: list[str]) -> Table:
+    suite = python_runner(project, ("deepeval",))
+    evaluator = {**suite.evaluator, "preset": "deepeval", "args": judged, "gateways": _models(project, judged)}
+    tests = {**suite.tests, "command": [*suite.tests["command"], *(f"--ignore={path}" for path in judged)]}
+    return {"setup": suite.setup, "evaluator": evaluator, "tests": tests if pytests != judged else None}
 
 
 def _containing(project: Project, paths: list[str], pattern: str) -> list[str]:

@@ -134,6 +134,17 @@ def node_runner(project: Project) -> Runner | None:
     named = [name for name in _NODE_RUNNERS if re.search(r"\bnode\b.* --test\b" if name == "node" else name, script)]
     if not (name := next(iter([*named, *(name for name in _NODE_RUNNERS if name in installed)]), None)):
         return None
+    command = _node_command(name, script)
+    tests: Table = {"command": command, **({"env": _JEST} if name == "jest" else {})}
+    more = ["jest-junit"] if name == "jest" and "jest-junit" not in installed else []
+    setup = node_setup(project, *more) if installed or "workspaces" in package else None
+    return Runner(
+        "node --test" if name == "node" else name, setup, {"format": "junit", **tests, "deterministic": True}, tests
+    )
+
+
+def _node_command(name: str, script: str) -> list[str]:
+    """The command for the runner `name`, where `script` is the package's own test script."""
     command = list(_NODE_RUNNERS[name])
     with suppress(ValueError):  # a script that only starts the runner has arguments worth keeping
         words = shlex.split(script)
@@ -141,12 +152,7 @@ def node_runner(project: Project) -> Runner | None:
             kept = [word for word in words if word not in command]
             # Before version 21, node leaves globs to the shell.
             command = ["sh", "-c", " ".join([*command, *kept])] if name == "node" and "*" in script else command + kept
-    tests: Table = {"command": command, **({"env": _JEST} if name == "jest" else {})}
-    more = ["jest-junit"] if name == "jest" and "jest-junit" not in installed else []
-    setup = node_setup(project, *more) if installed or "workspaces" in package else None
-    return Runner(
-        "node --test" if name == "node" else name, setup, {"format": "junit", **tests, "deterministic": True}, tests
-    )
+    return command
 
 
 def _sources(addresses: tuple[str, ...], offline: str, store: str | None = None) -> Table:

@@ -36,9 +36,23 @@ def write_recipe(scheduler: Scheduler, settings: Settings, root: Path) -> str:
         "kubernetes": {"cronjob.yaml": "deploy/focus/cronjob.yaml", "Dockerfile": "deploy/focus/Dockerfile"},
         "systemd": {kind: f"deploy/focus/{name}.{kind}" for kind in ("service", "timer")},
     }[scheduler]
-    token = None if forge.kind == "local" or forge.token_command else Token(settings, Secrets()).source
-    presets = [settings.evaluator.preset, *(agent.preset for agent in settings.agents)]
-    first_words = [program.command[0] for _, program in settings.programs() if program.command]
+    templates = _templates()
+    facts = _facts(settings, root, name)
+    said = []
+    for template, target in files.items():
+        path = root / target
+        said.append(f"{target} exists, and stays as it is." if path.exists() else f"Wrote {target}.")
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(templates.get_template(f"{template}.j2").render(facts), encoding="utf-8")
+    said.append("The comment at the top says how to switch it on.")
+    here = _paths_on_this_machine(settings)
+    if here and scheduler != "systemd":
+        said.append(f"{settings.file.name} names {here[0]}, which that machine must have too.")
+    return "\n".join(said)
+
+
+def _templates() -> Environment:
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("recipes")),
         undefined=StrictUndefined,
@@ -48,7 +62,16 @@ def write_recipe(scheduler: Scheduler, settings: Settings, root: Path) -> str:
         keep_trailing_newline=True,
     )
     templates.filters |= {"json": json.dumps, "shell": lambda text: shlex.quote(str(text)), "unit": _unit_word}
-    facts = {
+    return templates
+
+
+def _facts(settings: Settings, root: Path, name: str) -> dict[str, object]:
+    """What the templates fill in."""
+    forge = settings.forge
+    token = None if forge.kind == "local" or forge.token_command else Token(settings, Secrets()).source
+    presets = [settings.evaluator.preset, *(agent.preset for agent in settings.agents)]
+    first_words = [program.command[0] for _, program in settings.programs() if program.command]
+    return {
         "name": name,
         "kind": forge.kind,
         "root": root,
@@ -61,23 +84,15 @@ def write_recipe(scheduler: Scheduler, settings: Settings, root: Path) -> str:
         "python": sys.executable,
         "path": os.environ.get("PATH", os.defpath),
     }
-    said = []
-    for template, target in files.items():
-        path = root / target
-        said.append(f"{target} exists, and stays as it is." if path.exists() else f"Wrote {target}.")
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(templates.get_template(f"{template}.j2").render(facts), encoding="utf-8")
-    said.append("The comment at the top says how to switch it on.")
-    here = [
+
+
+def _paths_on_this_machine(settings: Settings) -> list[str]:
+    return [
         word
         for _, program in settings.programs()
         for word in (*program.command[:1], *program.read)
         if word.startswith(("/", "~"))
     ]
-    if here and scheduler != "systemd":
-        said.append(f"{settings.file.name} names {here[0]}, which that machine must have too.")
-    return "\n".join(said)
 
 
 def _variables(settings: Settings) -> list[str]:

@@ -42,7 +42,7 @@ def settings_text(tables: Table, agents: list[Table], gateways: dict[str, Table]
     for name, header, table in parts:
         text += f"\n# {about.pop(name)}\n" if name in about else "\n"
         text += f"{header}\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in table.items())
-    return text + _NO_AGENT * (not agents)
+    return text if agents else text + _NO_AGENT
 
 
 def _toml(value: Any) -> str:
@@ -64,22 +64,40 @@ def _family(case: str) -> str:
     return re.sub(r"\[.*\]$", "[*]", case)
 
 
+def _blocking(failed: Sequence[Result]) -> list[str]:
+    """The criteria that the first failing case misses."""
+    if not failed:
+        return ["pass"]
+    missed = [name for name, score in (failed[0].scores or {}).items() if score < 1]
+    return ["pass"] if "pass" in missed else missed
+
+
+def _target_names(results: Sequence[Result], blocking: list[str]) -> list[str]:
+    """For each case that fails a blocking criterion, its id; or its family's glob, where there are too many."""
+    # A target with no score on a blocking criterion could never be measured.
+    unfit = {result.case for result in results if not set(blocking) <= set(result.scores or ())}
+    cases = [
+        result.case
+        for result in results
+        if result.scores and result.case not in unfit and min(result.scores[name] for name in blocking) < 1
+    ]
+    if len(cases) <= MAX_TARGETS:
+        return cases
+    split = set(map(_family, unfit))
+    return [case if _family(case) in split else _family(case) for case in cases]
+
+
 def focus_text(results: Sequence[Result]) -> tuple[str, str]:
     """An issue's title and body. With no failure to go by, every case is a target."""
     failed = failing(results)
-    missed = [name for name, score in (failed[0].scores or {}).items() if score < 1] if failed else ["pass"]
-    blocking = ["pass"] if "pass" in missed else missed
-    # A target with no score on a blocking criterion could never be measured.
-    unfit = {result.case for result in results if not set(blocking) <= set(result.scores or ())}
-    cases = [r.case for r in failed if r.scores and r.case not in unfit and min(r.scores[n] for n in blocking) < 1]
-    split = set(map(_family, unfit))
-    names = [_family(case) if len(cases) > MAX_TARGETS and _family(case) not in split else case for case in cases]
+    blocking = _blocking(failed)
+    names = _target_names(results, blocking)
     targets = list(dict.fromkeys(names))[:MAX_TARGETS]
     count = sum(name in targets for name in names)
     title = f"Make {plural(count, 'failing case')} pass" if targets else "Make every case pass"
     lines = ["focus: 1", "status: active", f"goal: {title}.  # the agent reads this, so say what should work"]
     lines.append(f"blocking: {json.dumps(blocking, ensure_ascii=False)}")
     if targets:
-        lines.append("targets:" + f"  # of {len(failed):,} that fail" * (count < len(failed)))
+        lines.append(f"targets:  # of {len(failed):,} that fail" if count < len(failed) else "targets:")
         lines += [f"  - {json.dumps(case, ensure_ascii=not case.isprintable())}" for case in targets]
     return title, "\n".join(["```yaml", *lines, "budget: {attempts: 5}", "```", ""])

@@ -43,14 +43,9 @@ def expand(
         "scratch": str(job.scratch),
     }
     known = {name: value for name, value in values.items() if value is not None}
-    for name, content in preset.files.items():
-        text = io.StringIO()
-        (YAML().dump if name.endswith(".yaml") else json.dump)(_fill(content, known), text)
-        put(home if name.startswith("~/") else job.scratch, name.removeprefix("~/"), text.getvalue())
+    _write_files(preset, known, home, job.scratch)
     command = [*(agent.command or [preset.program])]
-    for group in preset.command:
-        with suppress(KeyError):
-            command += [_substitute(word, known) for word in group.split()]
+    command += _arguments(preset, known)
     if preset.file_flag:
         command += [f"{preset.file_flag}={name}" for name in _named(job.checkout.tree, editable)]
     command += agent.args
@@ -59,6 +54,23 @@ def expand(
     # A variable that would be set to itself is the gateway's own.
     env = {name: value for name, value in _fill(preset.env, known).items() if value != f"${{{name}}}"}
     return agent.model_copy(update={"command": tuple(command), "env": env | agent.env})
+
+
+def _write_files(preset: Preset, values: Mapping[str, str], home: Path, scratch: Path) -> None:
+    for name, content in preset.files.items():
+        text = io.StringIO()
+        dump = YAML().dump if name.endswith(".yaml") else json.dump
+        dump(_fill(content, values), text)
+        put(home if name.startswith("~/") else scratch, name.removeprefix("~/"), text.getvalue())
+
+
+def _arguments(preset: Preset, values: Mapping[str, str]) -> list[str]:
+    """A group of arguments is left out if it needs a value that is not known."""
+    arguments = []
+    for group in preset.command:
+        with suppress(KeyError):
+            arguments += [_substitute(word, values) for word in group.split()]
+    return arguments
 
 
 def _model_values(settings: Settings, agent: AgentSettings, preset: Preset) -> dict[str, str | None]:

@@ -29,13 +29,13 @@ from pipeline.sandbox.job import Checkout, Exit, Job
 
 MAX_NOTE = 4000
 MAX_EVENTS = 32 << 20
+# silent: exit 0 with no report; failed: it did not run properly
+Status = Literal["done", "give_up", "silent", "failed"]
 
 
 @dataclass(frozen=True)
 class TurnResult:
-    status: Literal[
-        "done", "give_up", "silent", "failed"
-    ]  # silent: exit 0 with no word; failed: it did not run properly
+    status: Status
     failure: str  # why it failed, in our words only, so it may be published
     summary: str
     process: str
@@ -79,11 +79,8 @@ def run_agent(
         brief += "\n" + (HOW_TO_WRITE if preset.has_shell else HOW_TO_REPLY)
     progress = TurnProgress() if preset else TurnProgress(failure="")
     with launcher.scratch() as scratch:
-        files = {"BRIEF": scratch / "brief.md", "CONTEXT": scratch / "context.json", "REPORT": scratch / "report.json"}
         stdin = brief.encode(errors="replace")
-        files["BRIEF"].write_bytes(stdin)
-        files["CONTEXT"].write_text(json.dumps(dict(context)), encoding="utf-8")
-        env = {f"FOCUS_{name}": str(path) for name, path in files.items()} | {"FOCUS_RESUME": "1" if thread else "0"}
+        env = _write_inputs(scratch, stdin, context) | {"FOCUS_RESUME": "1" if thread else "0"}
         job = Job(checkout, scratch, env, home, stdin, partial(_read_line, preset, progress, home) if preset else None)
         program = expand(launcher, agent, job, home, thread, context.get("editable", ()))
         if not thread:
@@ -91,27 +88,66 @@ def run_agent(
         ended = launcher.run(program, job)
         if preset and preset.events_file:
             _read_events_file(preset, progress, scratch / preset.events_file)
-        try:
-            report, unreadable = parse_report(progress.inline_report or read_output(files["REPORT"], MAX_BYTES)), ""
-        except ProgramError as error:
-            report, unreadable = None, str(error)
+        report, unreadable = _read_report(progress, Path(env["FOCUS_REPORT"]))
     if preset:
         _forget_unopened_thread(preset, progress, home, ended)
         _subtract_earlier_turns(preset, progress, home)
 
     failure = _failure(ended, report, progress.failure, unreadable)
-    trees, named = (checkout.tree, checkout.tree.resolve()), {home: "~", home.resolve(): "~", scratch: "$TMPDIR"}
-    summary, process, journal, insights = (
-        clip(without_paths(launcher.secrets.scrub(getattr(report, name, "")), trees, named), MAX_NOTE).strip()
-        for name in ("summary", "process", "journal", "insights")
+    trees = (checkout.tree, checkout.tree.resolve())
+    named = {home: "~", home.resolve(): "~", scratch: "$TMPDIR"}
+
+    def note(name: str) -> str:
+        text = launcher.secrets.scrub(getattr(report, name, ""))
+        return clip(without_paths(text, trees, named), MAX_NOTE).strip()
+
+    return TurnResult(
+        status=_status(failure, report),
+        failure=failure,
+        summary=note("summary"),
+        process=note("process"),
+        journal=note("journal"),
+        insights=note("insights"),
+        usd=_cost(agent, ended, progress, report, failed=bool(failure)),
+        tokens=progress.tokens,
+        exit=ended,
     )
-    # A preset's report is written by a model, which can only guess the cost.
-    told = progress.usd if preset else report.cost if report else None
+
+
+def _write_inputs(scratch: Path, brief: bytes, context: Mapping[str, Any]) -> dict[str, str]:
+    """Gives the variables that tell the agent where its files are."""
+    files = {"BRIEF": scratch / "brief.md", "CONTEXT": scratch / "context.json", "REPORT": scratch / "report.json"}
+    files["BRIEF"].write_bytes(brief)
+    files["CONTEXT"].write_text(json.dumps(dict(context)), encoding="utf-8")
+    return {f"FOCUS_{name}": str(path) for name, path in files.items()}
+
+
+def _read_report(progress: TurnProgress, file: Path) -> tuple[AgentReport | None, str]:
+    """The report, if there is one, and why it cannot be read, if it cannot."""
+    try:
+        return parse_report(progress.inline_report or read_output(file, MAX_BYTES)), ""
+    except ProgramError as error:
+        return None, str(error)
+
+
+def _status(failure: str, report: AgentReport | None) -> Status:
+    if failure:
+        return "failed"
+    return report.status if report else "silent"
+
+
+def _cost(
+    agent: AgentSettings, ended: Exit, progress: TurnProgress, report: AgentReport | None, *, failed: bool
+) -> float | None:
+    if ended.usd is not None and agent.gateways:
+        return ended.usd
+    reported = report.cost if report else None
+    if agent.preset:
+        reported = progress.usd  # a preset's report is written by a model, which can only guess the cost
     # With no gateway, a sealed sandbox proves only that a turn which failed spent nothing; one that works must say its cost.
-    usd = ended.usd if ended.usd is not None and (agent.gateways or (failure and told is None)) else told
-    status: Literal["done", "give_up", "silent", "failed"]
-    status = "failed" if failure else report.status if report else "silent"
-    return TurnResult(status, failure, summary, process, journal, insights, usd, progress.tokens, ended)
+    if reported is None and failed:
+        return ended.usd
+    return reported
 
 
 def _start_afresh(preset: Preset | None, home: Path) -> None:

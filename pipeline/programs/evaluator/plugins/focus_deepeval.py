@@ -22,26 +22,48 @@ def remember(self: Any, *args: Any, **kwargs: Any) -> None:
 
 def amend(result: dict[str, Any]) -> dict[str, Any]:
     metrics = [metric for each in judged for metric in each.metrics_data or ()]
+    labels = [label for each in judged for label in getattr(each, "classifications", None) or ()]
+    return {**outcome_of(result, metrics, labels), **cost_of(metrics)}
+
+
+def cost_of(metrics: list[Any]) -> dict[str, Any]:
     costs = [metric.evaluation_cost for metric in metrics]
-    cost = {"cost": sum(costs)} if costs and None not in costs else {}
-    checks = [*metrics, *(label for each in judged for label in getattr(each, "classifications", None) or ())]
-    errors = [f"{check.name}: {check.error}" for check in checks if check.error is not None]
-    errors += [f"{metric.name}: no score" for metric in metrics if metric.score is None and metric.error is None]
+    return {"cost": sum(costs)} if costs and None not in costs else {}
+
+
+def outcome_of(result: dict[str, Any], metrics: list[Any], labels: list[Any]) -> dict[str, Any]:
+    errors = errors_of(metrics, labels)
     if errors or "error" in result or (crashes and result is not SKIPPED):
-        return {"error": "\n".join(errors) or result.get("error") or result.get("feedback") or repr(crashes), **cost}
+        return {"error": "\n".join(errors) or result.get("error") or result.get("feedback") or repr(crashes)}
     if result is SKIPPED:
-        return {**result, **cost}
+        return dict(result)
+    return {
+        "scores": scores_of(result, [*metrics, *labels]),
+        "feedback": feedback_of(metrics) or result.get("feedback", ""),
+    }
+
+
+def errors_of(metrics: list[Any], labels: list[Any]) -> list[str]:
+    errors = [f"{check.name}: {check.error}" for check in (*metrics, *labels) if check.error is not None]
+    return errors + [f"{metric.name}: no score" for metric in metrics if metric.score is None and metric.error is None]
+
+
+def scores_of(result: dict[str, Any], checks: list[Any]) -> dict[str, Any]:
     scores = dict(result["scores"])
     for check in checks:
         if check.success is not None:
             for name in (check.name, "pass"):
                 scores[name] = min(scores.get(name, 1), int(check.success))
+    return scores
+
+
+def feedback_of(metrics: list[Any]) -> str:
     reasons = [
         f"{metric.name}: scored {metric.score:g}, threshold {metric.threshold}. {metric.reason or ''}"
         for metric in metrics
         if metric.success is False
     ]
-    return {"scores": scores, "feedback": "\n".join(reasons) or result.get("feedback", ""), **cost}
+    return "\n".join(reasons)
 
 
 @pytest.hookimpl(trylast=True)

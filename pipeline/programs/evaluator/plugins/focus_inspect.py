@@ -29,11 +29,7 @@ def name_of(task_name: str, sample: Any) -> Any:
 def select(*args: Any, **kwargs: Any) -> Any:
     resolved, *rest = resolve_tasks(*args, **kwargs)
     tasks = [each.task for each in resolved]
-    problems = [
-        f"{task.name} shuffles samples that have no id. Give each sample an id."
-        for task in tasks
-        if task.dataset.shuffled and any(sample.id is None for sample in task.dataset)
-    ]
+    problems = shuffle_problems(tasks)
     for task in tasks:
         scorer_counts[task.name] = len(task.scorer or ())
         for position, sample in enumerate(task.dataset, 1):
@@ -47,6 +43,14 @@ def select(*args: Any, **kwargs: Any) -> Any:
         task.epochs = min((ASKED[name_of(task.name, sample)] for sample in task.dataset), default=1)
         task.epochs_reducer = None
     return ([each for each in resolved if len(each.task.dataset)], *rest)
+
+
+def shuffle_problems(tasks: list[Any]) -> list[str]:
+    return [
+        f"{task.name} shuffles samples that have no id. Give each sample an id."
+        for task in tasks
+        if task.dataset.shuffled and any(sample.id is None for sample in task.dataset)
+    ]
 
 
 def files_of(resolved: Any) -> list[Path]:
@@ -67,19 +71,29 @@ def number(value: Any) -> Any:
         return value
 
 
+def values_of(name: str, score: Any) -> dict[str, Any]:
+    """A score that is a table gives one criterion for each key."""
+    if isinstance(score.value, dict) and score.value:
+        return {f"{name}.{key}": number(value) for key, value in score.value.items()}
+    return {name: number(score.value)}
+
+
+def feedback_of(name: str, score: Any) -> str:
+    answer = f" Answer: {score.answer}" if score.answer else ""
+    return f"{name}: {score.value}. {score.explanation or ''}{answer}"
+
+
 def result_of(sample: Any, scorers: int) -> dict[str, Any]:
     if sample.error or not sample.scores:
         return {"error": sample.error.message if sample.error else "No scorer gave a score."}
     scores, notes = {}, []
     for name, score in sample.scores.items():
-        parts = {f"{name}.{key}": v for key, v in score.value.items()} if isinstance(score.value, dict) else {}
-        values = {key: number(value) for key, value in (parts or {name: score.value}).items()}
+        values = values_of(name, score)
         if getattr(score, "reason", None) in JUDGE_FAILED or any(value != value for value in values.values()):  # NaN
             return {"error": f"{name} could not score it. {score.explanation or ''}"}
         scores.update(values)
         if any(value != 1 for value in values.values()):
-            answer = f" Answer: {score.answer}" if score.answer else ""
-            notes.append(f"{name}: {score.value}. {score.explanation or ''}{answer}")
+            notes.append(feedback_of(name, score))
     if notes or len(sample.scores) >= scorers:  # a scorer that gave nothing has not passed it
         scores.setdefault("pass", not notes)
     return {"scores": scores, "feedback": "\n".join(notes)}
