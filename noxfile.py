@@ -16,12 +16,13 @@ def install(session: nox.Session, *groups: str) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Ruff on all code, strict mypy on the source, and the direction of imports."""
+    """Ruff and a limit on complexity for all code, strict mypy on the source, and the direction of imports."""
     install(session, "lint")
     session.run("ruff", "format", "--check", ".")
     session.run("ruff", "check", ".")
     session.run("mypy")
     session.run("lint-imports", "--no-cache")
+    session.run("python", "-m", "tests.support.complexity", "pipeline", "tests", "noxfile.py")
 
 
 @nox.session
@@ -75,6 +76,6 @@ def replay(session: nox.Session) -> None:
 
 @nox.session
 def schemas(session: nox.Session) -> None:
-    """Write `schemas/` from the models."""
+    """Write `schemas/` from the models, all but `focus.v1.json`, which is kept by hand."""
     install(session)
     session.run("python", "-m", "tests.support.schemas")
