@@ -1,5 +1,7 @@
 """Plain `nox` runs what CI runs."""
 
+import os
+
 import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
@@ -7,6 +9,8 @@ nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "tests"]
 PROJECT = nox.project.load_toml("pyproject.toml")
 BENCHMARKS = ("gate", "controller", "workers")
+# Many tests wait for a lease or a time-out, so there are more of them at once than cores.
+IN_PARALLEL = ("-n", str(min(2 * (os.cpu_count() or 1), 16)), "--dist", "worksteal")
 
 
 def install(session: nox.Session, *groups: str) -> None:
@@ -28,22 +32,25 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     install(session, "test")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run("pytest", *IN_PARALLEL, *session.posargs)
 
 
 @nox.session
 def crash(session: nox.Session) -> None:
-    """Every crash point, and many more random sequences."""
+    """Every crash point, many more random lives, and every stored record taken on to its PR."""
     install(session, "test")
-    session.run("pytest", "-n", "auto", "tests/crash", *session.posargs, env={"FOCUS_TEST_EXHAUSTIVE": "1"})
+    session.run(
+        "pytest", *IN_PARALLEL, "tests/crash", "tests/formats", *session.posargs, env={"FOCUS_TEST_EXHAUSTIVE": "1"}
+    )
 
 
 @nox.session
 def presets(session: nox.Session) -> None:
     """The real agent and evaluator programs, installed by name."""
     install(session, "test")
-    folders = ("tests/agents", "tests/evaluators", "tests/onboarding")
-    session.run("pytest", "-n", "auto", "-m", "", *folders, *session.posargs)
+    folders = ["tests/agents", "tests/evaluators", "tests/onboarding"]
+    folders += ["tests/stories/test_installed.py", "tests/stories/test_real_package.py"]
+    session.run("pytest", *IN_PARALLEL, "-m", "", *folders, *session.posargs)
 
 
 @nox.session

@@ -1,34 +1,24 @@
 """focus-optimizer. `luigi --module pipeline` finds its tasks here; the `focus` command is in `pipeline.cli`."""
 
+import atexit
 import gc
 import importlib
 import os
 import sys
-from types import ModuleType
 from typing import Any
 
-os.environ.setdefault(
-    "PYDANTIC_DISABLE_PLUGINS", "__all__"
-)  # it would scan every distribution; and none may see our values
-
-
-def load(module: str) -> ModuleType:
-    """Imports make many objects that all stay alive. Not collecting among them saves a sixth of an idle run."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return importlib.import_module(module)
-    finally:
-        gc.freeze()
-        if collecting:
-            gc.enable()
+# A large suite is millions of small objects that stay alive, and by default the collector would keep scanning them,
+# and once more at exit.
+gc.set_threshold(50_000)
+atexit.register(gc.freeze)
+os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # no plugin may see our values, some of which are secret
 
 
 def __getattr__(name: str) -> Any:
     if name in ("DraftPR", "DailyReport", "WeeklyReport"):
-        return getattr(load("pipeline.tasks"), name)
+        return getattr(importlib.import_module("pipeline.tasks"), name)
     raise AttributeError(name)
 
 
-if "luigi" in sys.modules:  # Luigi is loading this module; commands that need no Luigi do not pay for importing it
-    load("pipeline.tasks")
+if "luigi" in sys.modules:  # importing the tasks changes Luigi's settings, so it happens only where Luigi is in use
+    importlib.import_module("pipeline.tasks")

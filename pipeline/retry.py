@@ -70,6 +70,12 @@ class RetryPolicy:
         )
         return retrying(action)
 
+    def back_off(self, failures: int) -> float:
+        """The wait after this many failures in a row, for a caller whose next try is not the same action."""
+        state = RetryCallState(Retrying(), None, (), {})
+        state.attempt_number = failures
+        return wait_exponential(multiplier=self.first_wait, exp_base=self.factor, min=self.min_wait)(state)
+
     def _should_retry(self, error: BaseException, repeatable: bool) -> bool:
         if isinstance(error, TransientError):
             return repeatable or not error.maybe_stored
@@ -79,9 +85,8 @@ class RetryPolicy:
         failure = _failure(state)
         if not isinstance(failure, TransientError):
             return 0
-        back_off = wait_exponential(multiplier=self.first_wait, exp_base=self.factor, min=self.min_wait)
         asked = _RATE_LIMIT_BACK_OFF(state) if failure.wait is None else failure.wait
-        return max(back_off(state), asked)
+        return max(self.back_off(state.attempt_number), asked)
 
     def _check_wait(self, state: RetryCallState, log: logging.Logger | None) -> None:
         failure, seconds = _failure(state), state.upcoming_sleep

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from pipeline import load
 from pipeline.core.errors import FocusError
+from pipeline.log import describe, log
 
 app = typer.Typer(
     context_settings={"terminal_width": 110},
@@ -38,7 +38,6 @@ def run(
     backoff: Annotated[float, typer.Option(min=0, help="Seconds before the first repeat; grows to 15 minutes.")] = 5,
 ) -> None:
     """Do the scheduled run: go through attempts until a Draft PR, a limit or an error."""
-    load("pipeline.tasks")
     from pipeline.cli import runs
 
     if until_done and dry_run:
@@ -49,7 +48,7 @@ def run(
 @app.command()
 def status(as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False) -> None:
     """Show the state, what the next run will do, the attempts and the spend."""
-    from pipeline.cli.overview import show_status
+    from pipeline.cli.status import show_status
 
     show_status(as_json)
 
@@ -90,20 +89,17 @@ def import_baseline(file: Path) -> None:
 @app.command()
 def pause() -> None:
     """Stop the work before its next step."""
-    from pipeline.cli.overview import required_context
-    from pipeline.stages import controls
+    from pipeline.cli.steering import pause_work
 
-    print(controls.pause(required_context()))
+    pause_work()
 
 
 @app.command()
 def resume() -> None:
     """Go on after a pause or triage, with the failure counts at zero."""
-    from pipeline.cli.overview import required_context
-    from pipeline.stages import controls
+    from pipeline.cli.steering import resume_work
 
-    ctx = required_context()
-    print(controls.resume(ctx), "Next:", ctx.next_step().says)
+    resume_work()
 
 
 @app.command()
@@ -145,7 +141,7 @@ def report(
     source: FromOption = None,
 ) -> None:
     """Write one self-contained HTML page from the record."""
-    from pipeline.cli.report import write_report
+    from pipeline.cli.records import write_report
 
     write_report(output, issue, source)
 
@@ -153,7 +149,7 @@ def report(
 @app.command()
 def worker() -> None:
     """Take evaluation shards from the central luigid."""
-    from pipeline.tasks.worker import serve
+    from pipeline.cli.worker import serve
 
     serve()
 
@@ -170,8 +166,6 @@ def main() -> None:
     try:
         app()
     except (FocusError, OSError) as error:
-        from pipeline.log import describe, log
-
         log.error(
             "%s", describe(error) if isinstance(error, FocusError) else f"{error}. Check the path and its rights."
         )

@@ -2,32 +2,32 @@
 
 from collections.abc import Sequence
 
-from pipeline.cli.survey import Base, Survey, criteria, open_checkout, surveying
+from pipeline.cli.base_inspector import Base, BaseInspector, criteria, inspecting, open_checkout
+from pipeline.controller.connection import Connection
 from pipeline.core.contract import Focus
 from pipeline.core.errors import ContractError, ForgeError, SettingsError
-from pipeline.core.evidence import select
+from pipeline.core.manifest import select_cases
 from pipeline.core.policy import Policy
 from pipeline.core.settings import Settings, load_settings
 from pipeline.core.text import clean, plural, some
 from pipeline.log import log
-from pipeline.stages.connection import Connection
 
 
 def show_cases() -> None:
     settings = load_settings()
     base, focus = _base_and_focus(settings)
-    with surveying(settings, base) as survey:
-        if survey.listing_costs:
+    with inspecting(settings, base) as inspector:
+        if inspector.listing_costs:
             raise SettingsError("To list its cases this evaluator must run them, which may cost. Add a `list_command`.")
-        cases = survey.cases
+        cases = inspector.cases
         print(f"{plural(len(cases), 'case')} on {base}:")
         marks = _marks(focus, cases)
         for case in cases:
             print(f"  {marks.get(case, ''):<{9 * bool(marks)}}{clean(case)}")
-        print(f"\nCriteria: {_criteria(survey, [case for case in cases if marks.get(case) != 'holdout'])}")
+        print(f"\nCriteria: {_criteria(inspector, [case for case in cases if marks.get(case) != 'holdout'])}")
         policy, files = (
-            Policy(settings, focus.allow if focus else None, survey.scorer),
-            survey.workshop.files(survey.tree),
+            Policy(settings, focus.allow if focus else None, inspector.scorer),
+            inspector.checkouts.files(inspector.tree),
         )
         editable = [path for path in files if not policy.objection(path)]
         print(f"\nThe agent may edit {plural(len(editable), 'file')}{':' * bool(editable)} {some(editable, 10)}")
@@ -57,17 +57,17 @@ def _base_and_focus(settings: Settings) -> tuple[Base, Focus | None]:
 
 def _marks(focus: Focus | None, cases: Sequence[str]) -> dict[str, str]:
     try:
-        targets, holdout = select(focus, dict.fromkeys(cases)) if focus else ((), ())
+        targets, holdout = select_cases(focus, dict.fromkeys(cases)) if focus else ((), ())
     except ContractError as error:
         log.warning("The active Focus does not fit these cases. %s", error)
         return {}
     return dict.fromkeys(targets, "target") | dict.fromkeys(holdout, "holdout")
 
 
-def _criteria(survey: Survey, cases: Sequence[str]) -> str:
-    if survey.workshop.evaluator.may_run_whole or survey.settings.evaluator.preset == "pytest":
+def _criteria(inspector: BaseInspector, cases: Sequence[str]) -> str:
+    if inspector.evaluator.may_run_whole or inspector.settings.evaluator.preset == "pytest":
         return "pass"
-    if survey.may_cost:
-        known = "pass, and the tool's own metrics. " * bool(survey.settings.evaluator.preset)
+    if inspector.may_cost:
+        known = "pass, and the tool's own metrics. " * bool(inspector.settings.evaluator.preset)
         return f"{known}Only results name them, and a result may cost; `focus doctor` buys one and shows its criteria."
-    return some(criteria(survey.scored(cases)), 100)
+    return some(criteria(inspector.scored(cases)), 100)

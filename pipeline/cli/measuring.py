@@ -1,71 +1,84 @@
 """`focus evaluate` and `focus import-baseline`."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean, variance
+from statistics import variance
 
 from pydantic import ValidationError
 
-from pipeline.cli.rehearsal import rehearsal
-from pipeline.cli.report.levels import rollout_scores
-from pipeline.core.checkpoint import Baseline
+from pipeline.cli.dry_run import local_copy
+from pipeline.controller.active_focus import ActiveFocus
+from pipeline.controller.run import Run
+from pipeline.core import figures
+from pipeline.core.checkpoint import Baseline, Checkpoint
 from pipeline.core.errors import ContractError, FocusError
-from pipeline.core.evidence import Evidence, Measurement
-from pipeline.core.gate.fixed import Z95
+from pipeline.core.evidence import Evidence
+from pipeline.core.rollouts import Measurement
+from pipeline.core.scores import Z95, mean
 from pipeline.core.shape import explain
+from pipeline.core.spend import OutOfBudget
+from pipeline.core.step import stop_control
 from pipeline.core.text import plural, some
-from pipeline.stages.baseline import measure_base
-from pipeline.stages.buyer import Buyer
-from pipeline.stages.perform import locate
-from pipeline.tasks.run import Run
+from pipeline.stages.results import StageResult
 
 
 def evaluate_base(output: Path | None, trials: int) -> None:
     if output and not output.absolute().parent.is_dir():
         raise FocusError(f"The folder for {output} does not exist. Create it first.")
-    with rehearsal() as settings, Run(settings).leased() as ctx:
-        at = locate(ctx, "baseline")
-        measure_base(ctx, None, at, test=False)
-        baseline = ctx.history.baselines[-1]
-        evidence = ctx.evidence(baseline)
-        facts = evidence.facts(baseline.base_sha)
-        if not evidence.roster.deterministic:
-            more = [case for case, fact in facts.items() if fact.samples for _ in range(trials - len(fact.samples))]
-            Buyer(ctx, at, evidence, "brief").buy(0, baseline.base_sha, more)
+    with local_copy() as settings, (run := Run(settings)).leased() as active:
+        place = run.stages.place_of("baseline")
+        baseline = _record_baseline(run, None)
+        evidence = active.record.ledger.evidence(baseline)
+        if not evidence.manifest.deterministic:
+            results = evidence.results(baseline.base_sha)
+            more = [case for case, each in results.items() if each.samples for _ in range(trials - len(each.samples))]
+            _require_budget(run.stages.evaluation(place).measure(evidence, "brief", baseline.base_sha, more))
         print(f"Finding: {baseline.of(Baseline).verdict.finding}")
-        print(_summary(evidence))
-        print(f"Spent: {ctx.journal.spend}.")
+        print(*_cases(evidence), *_noise(evidence), f"Spent: {active.record.spend}.", sep="\n")
         if output:
-            rollouts = tuple(evidence.on(baseline.base_sha))
             scope = {name: value for name, value in baseline.scope._asdict().items() if name != "issue"}
-            output.write_text(
-                Measurement(**scope, spend=ctx.journal.spend, rollouts=rollouts).model_dump_json(exclude_none=True),
-                encoding="utf-8",
+            measurement = Measurement(
+                **scope, spend=active.record.spend, rollouts=tuple(evidence.on(baseline.base_sha))
             )
+            output.write_text(measurement.model_dump_json(exclude_none=True), encoding="utf-8")
             print(f"Wrote {output}. `focus import-baseline {output}` saves the next run from paying for it again.")
 
 
-def _summary(evidence: Evidence) -> str:
-    focus, facts = evidence.roster.focus, evidence.facts(evidence.base_sha)
-    measured = {case: fact for case, fact in facts.items() if fact.samples}
-    failing = [case for case, fact in measured.items() if not fact.passes(focus)]
-    lines = [
-        f"{len(measured) - len(failing):,} passing, {len(failing):,} failing, {len(facts) - len(measured):,} unmeasured."
-    ]
-    lines += [f"Failing: {some(failing, 20)}"] * bool(failing)
-    scores = {case: rollout_scores(fact, evidence.roster) for case, fact in measured.items()}
+def _record_baseline(run: Run, imported: Measurement | None) -> Checkpoint:
+    """Only an imported one serves attempts, so only that needs the base's tests."""
+    place = run.stages.place_of("baseline")
+    result = run.stages.measure_base(place, imported, with_tests=imported is not None)
+    _require_budget(result)
+    run.record_result(place, result)
+    return run.active.state.graph.baselines[-1]
+
+
+def _require_budget(result: StageResult | None) -> None:
+    if isinstance(result, OutOfBudget):
+        raise FocusError(stop_control(result).message)
+
+
+def _cases(evidence: Evidence) -> Iterator[str]:
+    results = evidence.results(evidence.base_sha)
+    counts = figures.case_refresh(evidence, results, with_feedback=False)
+    yield f"{counts.passing:,} passing, {counts.failing:,} failing, {counts.unmeasured:,} unmeasured."
+    if failing := [case for case, result in results.items() if result.fails(evidence.focus)]:
+        yield f"Failing: {some(failing, 20)}"
+
+
+def _noise(evidence: Evidence) -> Iterator[str]:
+    results = evidence.results(evidence.base_sha)
+    scores = {case: result.rollout_scores(evidence.focus) for case, result in results.items() if result.samples}
     spread = {case: variance(values) for case, values in scores.items() if len(values) > 1}
     if not spread:
-        why = "the evaluator is deterministic" if evidence.roster.deterministic else "it takes `--trials 2` or more"
-        return "\n".join([*lines, f"Noise: not measured, since {why}."])
-    flaky = sorted((case for case in spread if spread[case]), key=spread.__getitem__, reverse=True)
-    luck = Z95 * (fmean(spread.values()) / len(measured)) ** 0.5
-    lines.append(f"Noise: {len(flaky):,} of {plural(len(spread), 'case')} changed between rollouts.")
-    return "\n".join(
-        [
-            *lines,
-            *[f"One pass over the cases moves by ±{luck:.3f} from luck alone. Noisiest: {some(flaky)}"] * bool(flaky),
-        ]
-    )
+        why = "the evaluator is deterministic" if evidence.manifest.deterministic else "it takes `--trials 2` or more"
+        yield f"Noise: not measured, since {why}."
+        return
+    flaky = sorted(filter(spread.__getitem__, spread), key=spread.__getitem__, reverse=True)
+    yield f"Noise: {len(flaky):,} of {plural(len(spread), 'case')} changed between rollouts."
+    if flaky:
+        luck = Z95 * (mean(spread.values()) / len(scores)) ** 0.5
+        yield f"One pass over the cases moves by ±{luck:.3f} from luck alone. Noisiest: {some(flaky)}"
 
 
 def import_measurement(file: Path) -> None:
@@ -74,23 +87,24 @@ def import_measurement(file: Path) -> None:
     except (UnicodeDecodeError, ValidationError) as error:
         why = explain(error) if isinstance(error, ValidationError) else "it is not UTF-8"
         raise FocusError(f"{file} is not a measurement ({why}). Make one with `focus evaluate --output`.") from None
-    with Run().leased() as ctx:
-        for what, same in (
-            ("base", given.base_sha == ctx.scope.base_sha),
-            ("contract", given.focus_digest == ctx.focus.digest),
-        ):
-            if not same:
-                raise ContractError(f"{file} was measured on another {what}. Run `focus evaluate --output` again.")
-        latest = ctx.history.baseline
-        same_programs = latest and latest.of(Baseline).programs == ctx.settings.programs_digest()
-        if (
-            latest
-            and same_programs
-            and latest.scope[1:] == (given.focus_digest, given.base_sha, given.evaluation_digest)
-        ):
-            if ctx.history.current:
-                raise FocusError("An open attempt keeps its own baseline. Run `focus run` to finish it first.")
-            if set(map(repr, ctx.evidence(latest).on(given.base_sha))) >= set(map(repr, given.rollouts)):
-                return print("The baseline already holds this measurement.")
-        measure_base(ctx, None, locate(ctx, "baseline"), given)
-    return print("Recorded as the next run's baseline.")
+    with (run := Run()).leased() as active:
+        if given.base_sha != active.scope.base_sha:
+            raise ContractError(f"{file} was measured on another base. Run `focus evaluate --output` again.")
+        if given.focus_digest != active.focus.digest:
+            raise ContractError(f"{file} was measured on another contract. Run `focus evaluate --output` again.")
+        is_new = not _is_already_held(active, given)
+        if is_new:
+            _record_baseline(run, given)
+    print("Recorded as the next run's baseline." if is_new else "The baseline already holds this measurement.")
+
+
+def _is_already_held(active: ActiveFocus, given: Measurement) -> bool:
+    latest = active.state.graph.baseline
+    if not latest or latest.scope != active.scope._replace(evaluation_digest=given.evaluation_digest):
+        return False
+    if latest.of(Baseline).programs != active.connection.settings.programs_digest():
+        return False
+    if active.state.graph.open_attempts:
+        raise FocusError("An open attempt keeps its own baseline. Run `focus run` to finish it first.")
+    held = active.record.ledger.evidence(latest).on(given.base_sha)
+    return set(map(repr, held)) >= set(map(repr, given.rollouts))

@@ -1,12 +1,17 @@
 """`focus run`, once, again and again, or on a local copy."""
 
+import sys
 import time
 
+from pipeline.cli.dry_run import local_copy
+from pipeline.controller.checkpoints import RunFailed
+from pipeline.controller.run import Run
 from pipeline.core.errors import ChatError, ForgeError
-from pipeline.core.trouble import RULES
+from pipeline.core.stage_errors import ERROR_RULES
 from pipeline.log import describe, log
+from pipeline.record.writer import LeaseLost
+from pipeline.retry import RetryPolicy
 from pipeline.tasks.dag import execute
-from pipeline.tasks.run import Run
 
 FAILED = 30  # as Luigi's `task_failed`
 MAX_BACKOFF = 900
@@ -17,58 +22,53 @@ def once() -> int:
 
 
 def until_done(backoff: float) -> int:
-    delay, finished = backoff, 0
+    policy = RetryPolicy(tries=sys.maxsize, first_wait=backoff, factor=4)
+    fruitless, verdicts = 0, 0
     while True:
         run = Run()
         worked = execute(run)
         if not _worth_repeating(run, worked):
             return 0 if worked else FAILED
-        results = (
-            sum(c.stage in ("baseline", "candidate_gate") for c in run.opened.history.checkpoints.values())
-            if run.opened
-            else 0
-        )
-        delay, finished = backoff if results > finished else delay, results
+        fruitless = 1 if _verdicts(run) > verdicts else fruitless + 1
+        verdicts = _verdicts(run)
+        delay = min(MAX_BACKOFF, policy.back_off(fruitless))
         log.info("The next run begins in %g s.", delay)
         time.sleep(delay)
-        delay = min(MAX_BACKOFF, 4 * delay)
+
+
+def _verdicts(run: Run) -> int:
+    checkpoints = run.found.state.checkpoints.values() if run.found else ()
+    return sum(checkpoint.stage in ("baseline", "candidate_gate") for checkpoint in checkpoints)
 
 
 def _worth_repeating(run: Run, worked: bool) -> bool:
-    from pipeline.record.writer import LeaseLost
-    from pipeline.stages.failure import Recorded
-
-    if run.opened and run.opened.interrupted.is_set():
+    if run.interrupted.is_set():
         return False
     if worked:
-        return run.next_step().state in ("working", "waiting")
-    if isinstance(run.failure, Recorded):
-        return not RULES[run.failure.kind].person and run.next_step().do != "rest"
+        return run.next_step().status in ("working", "waiting")
+    if isinstance(run.failure, RunFailed):
+        return not ERROR_RULES[run.failure.kind].needs_person and not run.next_step().is_rest
     return isinstance(run.failure, ForgeError | ChatError | LeaseLost)
 
 
 def dry_run() -> int:
-    from pipeline.stages.failure import Recorded
-
     try:
-        _rehearse()
-    except Recorded as error:
+        _one_attempt_on_a_copy()
+    except RunFailed as error:
         log.error("%s", describe(error))
         return FAILED
     return 0
 
 
-def _rehearse() -> None:
+def _one_attempt_on_a_copy() -> None:
     """No PR is opened even on the copy, so the holdout stays sealed."""
-    from pipeline.cli.rehearsal import rehearsal
-
-    with rehearsal(attempts=1) as settings, (run := Run(settings)).leased() as ctx:
+    with local_copy(attempts=1) as settings, (run := Run(settings)).leased() as active:
         try:
-            while (step := ctx.next_step()).do not in ("rest", "control", "draft_pr"):
-                run.advance()
+            while (step := run.next_step()).stage and step.stage != "draft_pr":
+                run.take(step)
         finally:
-            log.info("This is a dry run: nothing was written outside. It used %s.", ctx.journal.spend)
-        if (attempt := ctx.history.attempts.get(1)) and attempt.candidate:
-            print(ctx.repo.patch(attempt.baseline.base_sha, attempt.sha))
+            log.info("This is a dry run: nothing was written outside. It used %s.", active.record.spend)
+        if (attempt := active.state.graph.attempts.get(1)) and attempt.has_candidate:
+            print(active.connection.repo.patch(attempt.baseline.base_sha, attempt.sha))
         elif step.control:
             log.info("%s", step.says)

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from pydantic import Field, ValidationError
 
 from pipeline.core.errors import RecordError
-from pipeline.core.gate.protocol import Finding, Verdict
+from pipeline.core.gate.verdict import Estimate, Finding, RolloutsUsed, Verdict
+from pipeline.core.migrations import migrated
 from pipeline.core.shape import Shape, canonical, digest, explain
 from pipeline.core.spend import Cap, Need, Spend
-from pipeline.core.trouble import Kind
+from pipeline.core.stage_errors import ErrorKind
 
 Stage = Literal[
     "baseline",
@@ -25,6 +26,8 @@ Stage = Literal[
     "control",
     "notification",
 ]
+# Each rests on the one before it. The baseline is attempt 0, and serves many attempts.
+STAGE_ORDER: tuple[Stage, ...] = ("baseline", "candidate", "tests", "challenger", "candidate_gate", "draft_pr")
 Outcome = Literal["candidate_accepted", "candidate_rejected", "no_candidate", "run_error"]
 Action = Literal["wait", "pause", "resume", "triage", "hand-off", "stop", "merged", "reopened"]
 Cause = Literal["resume_limit", "failures", "agent_gone", "work_gone", "no_agent_left", "pr_closed"]
@@ -34,7 +37,7 @@ LISTED = 12  # names that an artifact lists; counts stand beside them
 _LINE = re.compile(r"^<!-- focus-checkpoint (.*) -->[ \t\r]*$", re.M)
 
 
-class Stored(Shape):
+class StoredObject(Shape):
     """An object by its SHA-256: in the record if `published`, else only in `state_dir`."""
 
     id: Digest
@@ -64,7 +67,7 @@ class Baseline(_Artifact):
     kind: Literal["baseline"] = "baseline"
     round: str  # names the rollouts of this baseline and of the attempts that rest on it
     programs: Digest
-    roster: Stored
+    manifest: StoredObject = Field(alias="roster")
     cases: int
     held_out: int
     score: float
@@ -72,7 +75,7 @@ class Baseline(_Artifact):
     imported: bool = False
 
 
-class Fact(Shape):
+class WeakCase(Shape):
     case: str
     score: float | None
     rollouts: int
@@ -84,14 +87,14 @@ class CaseRefresh(_Artifact):
     passing: int
     failing: int
     unmeasured: int
-    facts: tuple[Fact, ...]  # the worst cases; every rollout is in the record
+    weakest: tuple[WeakCase, ...] = Field(alias="facts")  # every rollout is in the record
 
 
 class Candidate(_Artifact):
     kind: Literal["candidate"] = "candidate"
     parent_sha: Sha
     turn: Turn | None = None
-    carried_from: Sha | None = None
+    rebased_from: Sha | None = Field(default=None, alias="carried_from")
     gave_up: bool = False
     tree: Sha | None = None
     patch_id: Sha | None = None
@@ -100,7 +103,7 @@ class Candidate(_Artifact):
     path_count: int = 0
     reason: str = ""  # why it ends here, if it does
     summary: str = ""
-    notes: Stored | None = None
+    notes: StoredObject | None = None
 
 
 class Tests(_Artifact):
@@ -122,6 +125,8 @@ class Challenger(_Artifact):
     fixed_count: int
     broken: tuple[str, ...]
     broken_count: int
+    exact: bool = False  # the evaluator is deterministic, so `before` and `after` are scores and not raw results
+    estimate: Estimate | None = None  # the planner's, for a gain that it stopped short of proving
 
 
 class Gate(_Artifact):
@@ -147,20 +152,21 @@ class Draft(_Artifact):
     partial: bool
     updated: bool
     holdout: Holdout | None
+    holdout_rollouts: RolloutsUsed | None = None
 
 
 class RunError(_Artifact):
     kind: Literal["run_error"] = "run_error"
-    error: Kind
+    error: ErrorKind
     during: Stage
     message: str
     names: tuple[str, ...] = ()  # the paths, tests or cases at fault
-    log: Stored | None = None
+    log: StoredObject | None = None
     paid: bool = False  # it cost rollouts
     turn: Turn | None = None
-    carried_from: Sha | None = None
+    rebased_from: Sha | None = Field(default=None, alias="carried_from")
     saved_sha: Sha | None = None
-    notes: Stored | None = None
+    notes: StoredObject | None = None
 
 
 class Control(_Artifact):
@@ -191,9 +197,13 @@ class Scope(NamedTuple):
     base_sha: str
     evaluation_digest: str | None  # None until the cases have been listed
 
+    def unlisted(self) -> "Scope":
+        """This scope as it is known before the cases are listed."""
+        return self._replace(evaluation_digest=None)
+
 
 class Checkpoint(Shape):
-    v: Literal[1]
+    v: Literal[2]
     id: Digest = Field(description="SHA-256 of the other fields as compact ASCII JSON with sorted keys.")
     issue: int
     focus_digest: Digest
@@ -205,6 +215,7 @@ class Checkpoint(Shape):
     outcome: Outcome | Finding | None
     inputs: tuple[Digest, ...]
     artifact: Artifact = Field(discriminator="kind")
+    _stored: dict[str, Any]  # the fields as they were written, in that release's format
 
     @classmethod
     def make(
@@ -216,9 +227,9 @@ class Checkpoint(Shape):
         candidate_sha: str | None = None,
         outcome: Outcome | Finding | None = None,
     ) -> "Checkpoint":
-        fields = {"v": 1, **scope._asdict(), "stage": artifact.kind, "attempt": attempt, "candidate_sha": candidate_sha}
+        fields = {"v": 2, **scope._asdict(), "stage": artifact.kind, "attempt": attempt, "candidate_sha": candidate_sha}
         fields |= {"outcome": outcome, "inputs": list(inputs), "artifact": artifact.model_dump(mode="json")}
-        return cls.model_validate({**fields, "id": digest(fields)})
+        return cls._from_stored({**fields, "id": digest(fields)})
 
     @classmethod
     def parse(cls, text: str | bytes) -> "Checkpoint":
@@ -228,15 +239,25 @@ class Checkpoint(Shape):
             raise RecordError("it is not JSON") from None
         if not isinstance(fields, dict) or fields.get("id") != digest({k: v for k, v in fields.items() if k != "id"}):
             raise RecordError("its content does not match its id")
-        if fields.get("v") != 1:
+        if fields.get("v") not in (1, 2):
             raise RecordError("it is in a format that this release does not know; upgrade focus-optimizer")
         try:
-            checkpoint = cls.model_validate(fields)
+            checkpoint = cls._from_stored(fields)
         except ValidationError as error:
             raise RecordError(explain(error)) from None
         if checkpoint.stage != checkpoint.artifact.kind:
             raise RecordError("its artifact belongs to another stage")
         return checkpoint
+
+    @classmethod
+    def _from_stored(cls, fields: dict[str, Any]) -> "Checkpoint":
+        checkpoint = cls.model_validate(migrated(fields))
+        checkpoint._stored = fields
+        return checkpoint
+
+    @property
+    def stored_version(self) -> int:
+        return int(self._stored["v"])
 
     @property
     def scope(self) -> Scope:
@@ -253,14 +274,18 @@ class Checkpoint(Shape):
         return self.artifact
 
     def text(self) -> str:
-        """JSON that can neither end an HTML comment nor mention anyone or anything."""
-        plain = canonical(self.model_dump(mode="json", exclude_unset=True))
+        """The stored JSON, escaped so that it can neither end an HTML comment nor mention anyone or anything."""
+        plain = canonical(self._stored)
         return re.sub(r"[<>&@#]|(?<=-)-", lambda found: f"\\u{ord(found[0]):04x}", plain)
 
     def line(self) -> str:
         return f"<!-- focus-checkpoint {self.text()} -->"
 
 
-def carried_by(comment: str) -> list[str]:
-    """The text of each checkpoint that a comment claims to carry."""
+def stage_before(stage: Stage) -> Stage:
+    return STAGE_ORDER[STAGE_ORDER.index(stage) - 1]
+
+
+def checkpoint_lines(comment: str) -> list[str]:
+    """The text of each checkpoint that a comment claims to hold."""
     return _LINE.findall(comment)

@@ -1,242 +1,245 @@
-"""`decide`: the next step, from the history, the contract, the settings and what this run has seen."""
+"""`decide`: the next step, from the state, the contract, the settings and what this run has seen. Nothing else chooses one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
-
-from pipeline.core.checkpoint import Baseline, Cause, Control, RunError, Turn
+from pipeline.core.checkpoint import Baseline, Control, Stage, Turn
 from pipeline.core.contract import Focus
-from pipeline.core.history import Attempt, History, Work
 from pipeline.core.settings import AgentSettings, Settings
-from pipeline.core.spend import Cap, Need, Spend, shortfall
+from pipeline.core.spend import Need, OutOfBudget, shortfall
+from pipeline.core.stage_errors import ERROR_RULES, MAX_PAID_FAILURES
+from pipeline.core.state import IssueState
+from pipeline.core.state.attempt import Attempt
+from pipeline.core.step import Change, Observed, ObservedPR, Step, record_control, rest, stop_control, triage
 from pipeline.core.text import plural
-from pipeline.core.trouble import MAX_PAID_FAILURES, RULES
 
-State = Literal[
-    "no_active_focus", "working", "waiting", "paused", "triage", "budget_spent", "awaiting_review", "criteria_met"
-]
-Do = Literal[
-    "rest", "control", "probe", "baseline", "turn", "carry", "tests", "challenger", "candidate_gate", "draft_pr"
-]
-
-
-@dataclass(frozen=True)
-class SeenPR:
-    number: int
-    branch: str
-    head_sha: str
-    state: Literal["open", "merged", "closed"]
-    draft: bool
-    url: str
-    conflicts: bool = False
+_AFTER_CHANGE: dict[Change, Step] = {
+    "deactivated": rest("no_active_focus", "The Focus is no longer active. All work so far is saved."),
+    "edited": rest("working", "The contract was edited. All work so far is saved; the next run takes up the new one."),
+    "merged": rest("waiting", "The PR was merged during this run. The next run measures the new base."),
+}
+_STAGE_SAYS: dict[Stage, str] = {
+    "tests": "Test attempt {}.",
+    "challenger": "Measure attempt {}.",
+    "candidate_gate": "Judge attempt {}.",
+    "draft_pr": "Offer attempt {} as a Draft PR.",
+}
+_PROBE_FAILS = "The probe fails. Each run probes again, and pays for nothing until it passes."
 
 
-@dataclass(frozen=True)
-class Observed:
-    base_sha: str
-    now: float  # when the run began
-    spend: Spend
-    prs: Sequence[SeenPR] = ()
-    probed: bool = False  # the probe has passed in this run
+def decide(state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step:
+    """The first rule that has an answer wins."""
+    if observed.change:
+        return _AFTER_CHANGE[observed.change]
+    step = (
+        _held_by_a_person(state)
+        or _pr_news(state, observed)
+        or _awaiting_review(state, observed)
+        or _failing_at_a_cost(state)
+        or _base_meets_focus(state, focus)
+        or _budget_spent(state, focus, observed)
+        or _resumes_used_up(state, settings)
+        or _search(state, focus, settings, observed)
+    )
+    return _after_probe(step, state, settings, observed)
 
 
-@dataclass(frozen=True)
-class Step:
-    do: Do
-    says: str  # what the step does or, at rest, why there is none and what a person can do
-    state: State = "working"
-    attempt: int = 0
-    control: Control | None = None
-    turn: Turn | None = None
-    work: Work | None = None
+def error_ends_run(state: IssueState, observed: Observed) -> bool:
+    """It does, unless the last error is a waiting repair's own work, which this run rebased. Were the run to end there,
+    a base that moves between runs would keep the repair from ever getting its turn."""
+    last, error = state.failures.last, state.failures.error
+    attempt = state.graph.attempts.get(last.attempt) if last else None
+    if not (error and attempt and attempt.rebase and attempt.rebase.during_repair):
+        return True
+    return attempt.number < observed.first_attempt or bool(attempt.turns) or not ERROR_RULES[error.error].resume
 
 
-def decide(history: History, focus: Focus, settings: Settings, observed: Observed) -> Step:
-    step = _held(history) or _review(history, observed) or _failing(history)
-    step = step or _stopped(history, focus, observed) or _search(history, focus, settings, observed)
-    error = history.error and history.error.of(RunError)
-    costly = step.do not in ("rest", "control")
-    if costly and settings.probe and error and RULES[error.error].probe and not observed.probed:
+def _after_probe(step: Step, state: IssueState, settings: Settings, observed: Observed) -> Step:
+    """After an error that ended a run, no stage begins until the probe has passed."""
+    error = state.failures.error
+    needs_probe = step.stage and settings.probe and error and ERROR_RULES[error.error].probe
+    if not needs_probe or observed.probe_passed or not error_ends_run(state, observed):
+        return step
+    waiting = state.controls.wait is not None
+    if observed.probe_passed is None:
         says = f"Run the probe. If it passes: {step.says[0].lower()}{step.says[1:]}"
-        return Step("probe", says, "waiting" if history.wait else "working")
+        return Step(says, "waiting" if waiting else "working", probe=True)
+    if waiting:
+        return rest("waiting", _PROBE_FAILS)
+    return record_control("waiting", Control(action="wait", message=_PROBE_FAILS))
+
+
+def _stage(stage: Stage, attempt: Attempt) -> Step:
+    return Step(_STAGE_SAYS[stage].format(attempt.number), stage=stage, attempt=attempt.number)
+
+
+def _stop(spent: OutOfBudget) -> Step:
+    return record_control("budget_spent", stop_control(spent))
+
+
+# What holds the work back
+
+
+def _held_by_a_person(state: IssueState) -> Step | None:
+    if state.controls.paused:
+        return rest("paused", "Paused by a person. Run `focus resume` to go on.")
+    return rest("triage", state.controls.triage.message) if state.controls.triage else None
+
+
+def _pr_news(state: IssueState, observed: Observed) -> Step | None:
+    """Record what the forge shows of a PR and the record does not."""
+    for pr in observed.prs:
+        attempt = _attempt_behind(pr, state)
+        if attempt and not attempt.draft:
+            return _stage("draft_pr", attempt)
+        if pr.number in state.prs.offered and state.prs.state_of(pr.number) != pr.state:
+            return _pr_changed(pr)
+    return None
+
+
+def _attempt_behind(pr: ObservedPR, state: IssueState) -> Attempt | None:
+    if attempt := state.graph.offering(pr.head_sha):
+        return attempt
+    best = state.graph.best_to_offer
+    was_due = best is not None and (best.is_open or state.controls.stop is not None)
+    # It was opened just before a crash, and a person has pushed to it since.
+    return best if was_due and pr.state == "open" and pr.number not in state.prs.offered else None
+
+
+def _pr_changed(pr: ObservedPR) -> Step:
+    if pr.state == "open":
+        reopened = Control(action="reopened", pr=pr.number, message=f"PR {pr.number} is open again.")
+        return record_control("awaiting_review", reopened)
+    if pr.state == "merged":
+        return record_control("working", Control(action="merged", pr=pr.number, message=f"PR {pr.number} was merged."))
+    return triage("pr_closed", f"PR {pr.number} was closed without a merge. Say on it what should change", pr.number)
+
+
+def _awaiting_review(state: IssueState, observed: Observed) -> Step | None:
+    for pr in observed.prs:
+        ours_to_repair = pr.conflicts and pr.draft and state.graph.offering(pr.head_sha)
+        if pr.state == "open" and not ours_to_repair:
+            note = " It conflicts with the base, but a person has taken it over." if pr.conflicts else ""
+            return rest("awaiting_review", f"The PR is waiting for review: {pr.url}{note}")
+    return None
+
+
+def _failing_at_a_cost(state: IssueState) -> Step | None:
+    why = f"The same candidate or baseline failed {MAX_PAID_FAILURES} times, at a cost. Mend the cause"
+    return triage("failures", why) if state.failures.too_costly else None
+
+
+def _base_meets_focus(state: IssueState, focus: Focus) -> Step | None:
+    baseline = state.controls.base_met
+    if baseline and baseline.focus_digest == focus.digest:
+        return rest("criteria_met", "The base already meets the Focus. Set `status: ready_to_close`, or edit the goal.")
+    return None
+
+
+def _budget_spent(state: IssueState, focus: Focus, observed: Observed) -> Step | None:
+    stop = state.controls.stop
+    if not stop or not _still_binds(stop.of(Control), state, focus, observed):
+        return None
+    best = state.graph.best_to_offer
+    if best and stop.focus_digest != focus.digest:  # the best may meet the edited goal
+        return None
+    if best and not best.draft and focus.gate.draft_on_improvement and best.baseline.focus_digest == focus.digest:
+        return _stage("draft_pr", best)
+    return rest("budget_spent", stop.of(Control).message)
+
+
+def _still_binds(stop: Control, state: IssueState, focus: Focus, observed: Observed) -> bool:
+    if stop.need:
+        return shortfall(focus.budget, observed.spend, stop.need) is not None
+    if stop.cap == "stall":
+        return state.graph.stall >= focus.budget.stall
+    return state.graph.attempts_used >= focus.budget.attempts
+
+
+def _resumes_used_up(state: IssueState, settings: Settings) -> Step | None:
+    repair, limit = state.repair, settings.repair.resume_limit
+    if not repair.error:
+        return None
+    if not repair.error.turn:  # no agent has seen this error yet, so it gets one turn even with a limit of 0
+        limit = max(limit, 1)
+    why = f"{plural(repair.resumes, 'resume')} in a row led to nothing measured. Mend the cause"
+    return triage("resume_limit", why) if repair.resumes >= limit else None
+
+
+# The search
+
+
+def _search(state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step:
+    if not _baseline_holds(state, focus, settings, observed):
+        return Step(f"Measure the base, {observed.base_sha[:12]}.", stage="baseline")
+    graph = state.graph
+    attempt = next(iter(graph.open_attempts), None)
+    if attempt and attempt.has_candidate:
+        return _stage(attempt.next_stage, attempt)
+    if work := state.to_rebase.unfinished or (None if attempt else state.to_rebase.best):
+        says = f"Rebase {work.sha[:12]} onto the current base."
+        step = Step(says, stage="candidate", attempt=graph.next_number, rebase=work)
+    else:
+        step = _next_turn(state, focus, settings, observed, attempt.number if attempt else graph.next_number)
+    starts_from = step.turn.start_sha if step.turn else work and work.sha
+    if starts_from in observed.lost_commits:
+        return triage("work_gone", "The saved work is gone from the record. Accept its loss")
     return step
 
 
-def _rest(state: State, why: str) -> Step:
-    return Step("rest", why, state)
-
-
-def _note(state: State, control: Control) -> Step:
-    return Step("control", control.message, state, control=control)
-
-
-def triage(cause: Cause, why: str, pr: int | None = None) -> Step:
-    return _note("triage", Control(action="triage", cause=cause, pr=pr, message=f"{why}, then run `focus resume`."))
-
-
-def stop(cap: Cap, need: Need | None = None) -> Step:
-    why = {
-        "attempts": "Every attempt in the budget is used",
-        "stall": "Too many attempts in a row brought no gain",
-        "rollouts": "The next measurement does not fit the budget for rollouts",
-        "usd": "The next step could pass the dollar budget",
-    }[cap]
-    return _note(
-        "budget_spent", Control(action="stop", cap=cap, need=need, message=f"{why}. Raise `budget.{cap}` to go on.")
-    )
-
-
-def _held(history: History) -> Step | None:
-    if history.paused:
-        return _rest("paused", "Paused by a person. Run `focus resume` to go on.")
-    return _rest("triage", history.triage.of(Control).message) if history.triage else None
-
-
-def _offer(attempt: Attempt) -> Step:
-    return Step("draft_pr", f"Offer attempt {attempt.number} as a Draft PR.", attempt=attempt.number)
-
-
-def _review(history: History, observed: Observed) -> Step | None:
-    """What the issue's pull requests call for, if anything."""
-    for pr in observed.prs:
-        offered = history.offers.get(pr.head_sha)
-        due = history.current is history.last_best or history.stop
-        if not offered and due and pr.state == "open" and pr.number not in history.drafts:
-            offered = history.last_best  # opened just before a crash, and a person has pushed to it since
-        if offered and not offered.draft:
-            return _offer(offered)
-        if pr.number not in history.drafts or history.settled.get(pr.number, "open") == pr.state:
-            continue
-        if pr.state == "open":
-            return _note(
-                "awaiting_review", Control(action="reopened", pr=pr.number, message=f"PR {pr.number} is open again.")
-            )
-        if pr.state == "merged":
-            return _note("working", Control(action="merged", pr=pr.number, message=f"PR {pr.number} was merged."))
-        return triage(
-            "pr_closed", f"PR {pr.number} was closed without a merge. Say on it what should change", pr.number
-        )
-    for pr in observed.prs:
-        untouched = pr.draft and pr.head_sha in history.offers
-        if pr.state == "open" and not (pr.conflicts and untouched):
-            note = " It conflicts with the base, but a person has taken it over." if pr.conflicts else ""
-            return _rest("awaiting_review", f"The PR is waiting for review: {pr.url}{note}")
-    return None
-
-
-def _failing(history: History) -> Step | None:
-    if history.failures >= MAX_PAID_FAILURES or (history.error and history.wasted + 1 >= MAX_PAID_FAILURES):
-        return triage(
-            "failures", f"The same candidate or baseline failed {MAX_PAID_FAILURES} times, at a cost. Mend the cause"
-        )
-    return None
-
-
-def _binds(control: Control, history: History, focus: Focus, spend: Spend) -> bool:
-    if control.need:
-        return shortfall(focus.budget, spend, control.need) is not None
-    return history.stall >= focus.budget.stall if control.cap == "stall" else history.charged >= focus.budget.attempts
-
-
-def _stopped(history: History, focus: Focus, observed: Observed) -> Step | None:
-    if history.met and history.met.focus_digest == focus.digest:
-        return _rest(
-            "criteria_met", "The base already meets the Focus. Set `status: ready_to_close`, or edit the goal."
-        )
-    if not history.stop or not _binds(control := history.stop.of(Control), history, focus, observed.spend):
-        return None
-    best = history.last_best
-    if best and history.stop.focus_digest != focus.digest:  # the best may meet the edited goal
-        return None
-    if best and not best.draft and focus.gate.draft_on_improvement and best.baseline.focus_digest == focus.digest:
-        return _offer(best)
-    return _rest("budget_spent", control.message)
-
-
-def _search(history: History, focus: Focus, settings: Settings, observed: Observed) -> Step:
-    if history.trouble and history.resumes >= max(
-        settings.repair.resume_limit, history.trouble.of(RunError).turn is None
-    ):
-        return triage(
-            "resume_limit", f"{plural(history.resumes, 'resume')} in a row led to nothing measured. Mend the cause"
-        )
-    if not _baseline_holds(history, focus, settings, observed):
-        return Step("baseline", f"Measure the base, {observed.base_sha[:12]}.")
-    current = history.current
-    if current and current.candidate:
-        return _measure(current)
-    if work := history.unfinished or (None if current else history.former_best):
-        return Step(
-            "carry", f"Carry {work.sha[:12]} forward to the current base.", attempt=history.next_number, work=work
-        )
-    return _turn(history, focus, settings, observed)
-
-
-def _baseline_holds(history: History, focus: Focus, settings: Settings, observed: Observed) -> bool:
-    if not history.baseline or history.remeasure:
+def _baseline_holds(state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> bool:
+    latest = state.graph.baseline
+    if not latest or state.controls.remeasure:
         return False
-    baseline = history.baseline.of(Baseline)
-    was = history.baseline.focus_digest, history.baseline.base_sha, baseline.programs
-    young = observed.now - baseline.at < settings.evaluator.baseline_max_age_hours * 3600
-    imported = baseline.imported and not any(a.baseline is history.baseline for a in history.attempts.values())
-    usable = young or bool(history.current) or imported
-    return usable and was == (focus.digest, observed.base_sha, settings.programs_digest())
+    baseline = latest.of(Baseline)
+    measured = latest.focus_digest, latest.base_sha, baseline.programs
+    if measured != (focus.digest, observed.base_sha, settings.programs_digest()):
+        return False
+    is_young = observed.now - baseline.at < settings.evaluator.baseline_max_age_hours * 3600
+    is_unused_import = baseline.imported and all(each.baseline is not latest for each in state.graph.attempts.values())
+    return is_young or is_unused_import or bool(state.graph.open_attempts)
 
 
-def _measure(attempt: Attempt) -> Step:
-    number = attempt.number
-    if not attempt.tests:
-        return Step("tests", f"Test attempt {number}.", attempt=number)
-    if not attempt.challenger:
-        return Step("challenger", f"Measure attempt {number}.", attempt=number)
-    return _offer(attempt) if attempt.gate else Step("candidate_gate", f"Judge attempt {number}.", attempt=number)
-
-
-def _agent(history: History, settings: Settings) -> AgentSettings | Step:
-    if not (repair := history.repair):
-        left = (agent for agent in settings.agents if agent.name not in history.given_up)
-        why = "Every agent has given up. Read their notes" if settings.agents else "There is no agent. Add [[agents]]"
-        return next(left, None) or triage("no_agent_left", why)
-    agent = next((agent for agent in settings.agents if agent.name == repair.agent), None)
-    if not agent or (history.trouble and agent.model != repair.model):
-        return triage(
-            "agent_gone", f"The settings no longer have this repair's agent, {repair.agent}, with its model. Check them"
-        )
-    return agent
-
-
-def _turn(history: History, focus: Focus, settings: Settings, observed: Observed) -> Step:
-    assert history.baseline
-    trouble = history.trouble.of(RunError) if history.trouble else None
-    charged = not trouble or RULES[trouble.error].new_attempt
-    baseline = history.baseline.of(Baseline)
-    need = Need(turns=1, rollouts=baseline.cases + 2 * baseline.held_out, cases=baseline.cases + baseline.held_out)
-    if charged and history.charged >= focus.budget.attempts:
-        return stop("attempts")
-    if charged and history.stall >= focus.budget.stall:
-        return stop("stall")
-    if cap := shortfall(focus.budget, observed.spend, need):  # no turn is bought whose patch could not be measured
-        return stop(cap, need)
-    if isinstance(agent := _agent(history, settings), Step):
+def _next_turn(state: IssueState, focus: Focus, settings: Settings, observed: Observed, number: int) -> Step:
+    repair = state.repair
+    charged = not repair.error or ERROR_RULES[repair.error.error].new_attempt
+    if spent := _no_budget_for_a_turn(state, focus, observed, charged):
+        return _stop(spent)
+    agent = _next_agent(state, settings)
+    if isinstance(agent, Step):
         return agent
     turn = Turn(
-        repair=history.repair.repair if history.repair else f"repair-{history.repairs + 1}",
+        repair=repair.last_turn.repair if repair.last_turn else f"repair-{repair.begun + 1}",
         agent=agent.name,
         model=agent.model,
-        resume=history.resumes + 1 if trouble else 0,
+        resume=repair.resumes + 1 if repair.error else 0,
         thread="new",
         charged=charged,
-        start_sha=history.saved.sha if history.saved else parent_sha(history),
+        start_sha=repair.saved.sha if repair.saved else state.graph.parent_sha,
     )
-    number = history.current.number if history.current else history.next_number
-    step = Step("turn", f"Ask {agent.name} for attempt {number}.", attempt=number, turn=turn)
-    limit = settings.repair.resume_limit
-    return (
-        replace(step, says=f"Resume {agent.name} in attempt {number} ({turn.resume} of {limit}).") if trouble else step
-    )
+    says = f"Ask {agent.name} for attempt {number}."
+    if turn.resume:
+        says = f"Resume {agent.name} in attempt {number} ({turn.resume} of {settings.repair.resume_limit})."
+    return Step(says, stage="candidate", attempt=number, turn=turn)
 
 
-def parent_sha(history: History) -> str:
-    """What the next candidate must beat: the best so far, else the base."""
-    assert history.baseline
-    return history.best.sha if history.best else history.baseline.base_sha
+def _no_budget_for_a_turn(state: IssueState, focus: Focus, observed: Observed, charged: bool) -> OutOfBudget | None:
+    """No turn is bought whose patch could not be measured."""
+    if charged and state.graph.attempts_used >= focus.budget.attempts:
+        return OutOfBudget("attempts")
+    if charged and state.graph.stall >= focus.budget.stall:
+        return OutOfBudget("stall")
+    baseline = state.graph.baselines[-1].of(Baseline)
+    need = Need(turns=1, rollouts=baseline.cases + 2 * baseline.held_out, cases=baseline.cases + baseline.held_out)
+    return shortfall(focus.budget, observed.spend, need)
+
+
+def _next_agent(state: IssueState, settings: Settings) -> AgentSettings | Step:
+    """The repair's own, or for a new repair the first that has not given up. Where there is none, triage."""
+    last_turn = state.repair.last_turn
+    if not last_turn:
+        left = (agent for agent in settings.agents if agent.name not in state.repair.given_up)
+        why = "Every agent has given up. Read their notes" if settings.agents else "There is no agent. Add [[agents]]"
+        return next(left, None) or triage("no_agent_left", why)
+    agent = next((agent for agent in settings.agents if agent.name == last_turn.agent), None)
+    if not agent or (state.repair.error and agent.model != last_turn.model):
+        why = f"The settings no longer have this repair's agent, {last_turn.agent}, with its model. Check them"
+        return triage("agent_gone", why)
+    return agent

@@ -35,3 +35,8 @@ class ProgramError(FocusError):
 
 class ChatError(FocusError):
     """A chat message was not delivered."""
+
+
+class LuigidDown(FocusError):
+    def __init__(self) -> None:
+        super().__init__("luigid cannot be reached. Start it, or correct or remove `scheduler_url` in luigi.cfg.")

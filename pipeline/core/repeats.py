@@ -7,7 +7,7 @@ independent: a case that is known to vary is asked for twice in one launch, and 
 
 from collections.abc import Sequence
 
-from pipeline.core.result import Scores
+from pipeline.core.scores import Scores
 
 AT_ONCE, GIVE_UP = 8, 32  # twins
 # Independent twins of a flaky case differ about four times in ten; those of a seeded model, a few times in a hundred.

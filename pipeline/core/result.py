@@ -1,9 +1,9 @@
 """What an evaluator says about one case."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
-Scores = Mapping[str, float]  # criterion id -> 0 to 1
+from pipeline.core.scores import Scores
+
 MAX_FEEDBACK = 2000  # characters
 
 
@@ -14,3 +14,4 @@ class Result(NamedTuple):
     scores: Scores | None
     feedback: str = ""
     cost: float | None = None  # US dollars; None when unknown
+    skipped: bool = False  # the test runner did not run it, and it scores 0

@@ -238,7 +238,7 @@ class Settings(Typed):
     def state(self) -> Path:
         return self.path(self.state_dir)
 
-    def rehearsed(self, forge: ForgeSettings, state: Path) -> Self:
+    def for_dry_run(self, forge: ForgeSettings, state: Path) -> Self:
         """These settings on another forge and with no chat or workers. What was secret stays so."""
         copy = self.model_copy(update={"forge": forge, "state_dir": str(state), "notify": None, "workers": None})
         copy._credentials = frozenset(self.credential_names())

@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -13,9 +13,16 @@ Location = Sequence[str | int]
 
 
 class Shape(BaseModel):
-    """An immutable value that refuses unknown fields. Validators are built on first use, to keep idle runs quick."""
+    """An immutable value that refuses unknown fields. A field's alias is the key that it is stored under."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        allow_inf_nan=False,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
 
 
 class Typed(Shape):
@@ -50,7 +57,7 @@ _PLAIN = {
 }
 
 
-def explain(error: ValidationError, line_of: Callable[[Location], int | None] = lambda _: None) -> str:
+def explain(error: ValidationError) -> str:
     """Say what is wrong with each field. Values are left out, since they may be secret."""
     problems: list[str] = []
     for item in error.errors()[:10]:
@@ -59,8 +66,7 @@ def explain(error: ValidationError, line_of: Callable[[Location], int | None] = 
             continue
         if item["type"] == "unknown_field":
             where = (*where, item["ctx"]["key"])
-        line = line_of(where)
         field = f"`{'.'.join(map(str, where))}`: " if where else ""
         message = _PLAIN.get(item["type"], item["msg"].removeprefix("Value error, "))
-        problems.append(f"{f'line {line}: ' if line else ''}{field}{message}")
+        problems.append(f"{field}{message}")
     return "; ".join(problems)

@@ -45,18 +45,6 @@ def some(names: Iterable[str], limit: int = 5) -> str:
     return shown + (f" and {len(every) - limit:,} more" if len(every) > limit else "")
 
 
-def mentions(text: str, ids: Iterable[str]) -> re.Pattern[str]:
-    """Finds each of `ids` where it stands as a whole word in `text`."""
-    present = sorted((name for name in ids if name in text), key=len, reverse=True) if text else []
-    return re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, present)) or '(?!)'})(?![A-Za-z0-9])")
-
-
-def without_lines(text: str, naming: Iterable[str]) -> str:
-    """Drops each line that names one of these cases, since the rest of the line may tell what the case holds."""
-    named = mentions(text, naming)
-    return "\n".join("[a line was left out]" if named.search(line) else line for line in text.split("\n"))
-
-
 def without_paths(text: str, trees: Iterable[Path], named: Mapping[Path, str]) -> str:
     """Makes paths in `trees` relative, and calls each folder in `named` by its name."""
     short = {f"{tree}{end}": name for tree in trees for end, name in (("/", ""), ("", "."))}
@@ -87,6 +75,9 @@ class Secrets:
         for form in self._forms:
             text = text.replace(form, "[secret]")
         return text
+
+    def found_in(self, text: str) -> bool:
+        return any(form in clean(text) for form in self._forms)
 
     def added(self, before: bytes, after: bytes) -> bool:
         """Whether `after` holds a secret that `before` did not."""

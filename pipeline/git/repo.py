@@ -170,7 +170,7 @@ class Repo:
             parts += [line.origin.encode() + line.raw_content for line in lines]
         return str(pygit2.hash(b"\0".join(parts)))
 
-    def carry(self, work: str, old_base: str, new_base: str) -> Merge:
+    def rebase(self, work: str, old_base: str, new_base: str) -> Merge:
         """Move `work` to another base. Conflicting text gets markers; in any other conflict the base's side stands."""
         index = self.git.merge_trees(self.tree(old_base), self.tree(new_base), self.tree(work))
         conflicts: list[str] = []

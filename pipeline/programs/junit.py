@@ -38,7 +38,7 @@ class Outcome(IntEnum):
     ERROR = 3
 
 
-class Verdict(NamedTuple):
+class JUnitResult(NamedTuple):
     outcome: Outcome
     message: str = ""
 
@@ -50,13 +50,13 @@ _STATUSES = {  # GoogleTest and CTest say it in an attribute
 }
 
 
-def read_junit(path: Path) -> dict[str, Verdict]:
+def read_junit(path: Path) -> dict[str, JUnitResult]:
     """The verdict of each test in the report at `path`, in order. Empty if nothing was written."""
     return parse_junit(read_output(path, MAX_BYTES) or b"")
 
 
-def parse_junit(data: bytes) -> dict[str, Verdict]:
-    report = _Report()
+def parse_junit(data: bytes) -> dict[str, JUnitResult]:
+    report = _Collector()
     parser = DefusedXMLParser(target=report)
     try:
         begun = False
@@ -110,15 +110,15 @@ def _refusal(problem: str, fix: str) -> ProgramError:
     return ProgramError(f"The JUnit report {problem}. {fix}.")
 
 
-class _Report:
+class _Collector:
     """The parser's target. It builds no tree, so captured output takes no memory."""
 
     def __init__(self) -> None:
-        self.verdicts: dict[str, Verdict] = {}
+        self.verdicts: dict[str, JUnitResult] = {}
         self._open: list[tuple[str, dict[str, str]]] = []
         self._elements = 0
         self._text = io.StringIO()
-        self._found: list[Verdict] = []
+        self._found: list[JUnitResult] = []
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         tag = tag.rpartition("}")[2]
@@ -128,7 +128,7 @@ class _Report:
         if not self._open and tag not in ("testsuites", "testsuite"):
             raise _refusal("starts with neither <testsuites> nor <testsuite>", "Ask the runner for JUnit XML")
         if tag == "testcase":
-            self._found = [Verdict(_STATUSES.get(attributes.get("status", ""), Outcome.PASSED))]
+            self._found = [JUnitResult(_STATUSES.get(attributes.get("status", ""), Outcome.PASSED))]
         self._open.append((tag, attributes))
 
     def data(self, text: str) -> None:
@@ -143,11 +143,11 @@ class _Report:
         if tag in _CHILDREN:
             summary, detail = _ends(attributes.get("message", "")).strip(), self._text.getvalue().strip()
             message = detail if summary in detail else f"{summary}\n{detail}".strip()
-            self._found.append(Verdict(_CHILDREN[tag], _ends(message).replace(_UNDECODED, "\ufffd")))
+            self._found.append(JUnitResult(_CHILDREN[tag], _ends(message).replace(_UNDECODED, "\ufffd")))
             self._text = io.StringIO()
         elif tag == "testcase":
             name = self._name(attributes)
-            self.verdicts[name] = max(self.verdicts.get(name, Verdict(Outcome.PASSED)), *self._found)
+            self.verdicts[name] = max(self.verdicts.get(name, JUnitResult(Outcome.PASSED)), *self._found)
 
     def _name(self, attributes: dict[str, str]) -> str:
         name, owner = attributes.get("name", ""), attributes.get("classname", "")

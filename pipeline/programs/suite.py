@@ -17,6 +17,7 @@ class SuiteRun:
     command: str  # for people
     failing: dict[str, str] | None  # test id -> message; None when no report names a test, so only `exit` can tell
     passing: frozenset[str]
+    skipped: frozenset[str]
 
 
 def run_suite(launcher: Launcher, program: Program, checkout: Checkout) -> SuiteRun:
@@ -35,4 +36,5 @@ def run_suite(launcher: Launcher, program: Program, checkout: Checkout) -> Suite
         if verdict.outcome >= Outcome.FAILED
     }
     passing = frozenset(scrub(test) for test, verdict in verdicts.items() if verdict.outcome is Outcome.PASSED)
-    return SuiteRun(ended, scrub(shlex.join(program.command)), failing if verdicts else None, passing)
+    skipped = frozenset(scrub(test) for test, verdict in verdicts.items() if verdict.outcome is Outcome.SKIPPED)
+    return SuiteRun(ended, scrub(shlex.join(program.command)), failing if verdicts else None, passing, skipped)

@@ -1,107 +1,67 @@
-"""A comment: the verdict first, a small table, the details folded, and then the checkpoint lines."""
+"""The comments that show an issue's checkpoints: which are there intact, and posting those that are not."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
-from pipeline.core import markdown as md
-from pipeline.core.checkpoint import (
-    Baseline,
-    Candidate,
-    CaseRefresh,
-    Challenger,
-    Checkpoint,
-    Draft,
-    Gate,
-    RunError,
-    Tests,
-)
-from pipeline.core.headline import headline
-from pipeline.core.trouble import RULES
+from pipeline.core.checkpoint import Checkpoint, checkpoint_lines
+from pipeline.core.errors import RecordError
+from pipeline.forge.base import Comment, Forge
 
-MAX_BYTES = 60_000  # for a comment or a PR's body; GitHub takes 65,536 characters
-SHOWN = 5  # names outside a fold
+MAX_COMMENTS = 2450  # GitHub refuses the 2,501st; the margin lets a step that has begun be recorded
+Render = Callable[[Sequence[Checkpoint]], str]
 
 
-def render(batch: Sequence[Checkpoint], commit_url: Callable[[str], str | None]) -> str:
-    lines = "\n".join(checkpoint.line() for checkpoint in batch)
-    leads = [_lead(checkpoint) for checkpoint in _by_weight(batch) if not isinstance(checkpoint.artifact, CaseRefresh)]
-    in_order = sorted(batch, key=lambda checkpoint: checkpoint.stage == "challenger")  # its fold follows the table
-    details = [part for checkpoint in in_order for part in _details(checkpoint, commit_url)]
-    whole = "\n\n".join([*leads, *details, lines])
-    return whole if len(whole.encode()) <= MAX_BYTES else "\n\n".join([*leads, lines])
+class CheckpointComments:
+    def __init__(self, forge: Forge, issue: int, render: Render) -> None:
+        self._forge, self._issue, self._render = forge, issue, render
+        self._unposted: list[dict[str, Checkpoint]] = []  # each batch's lines that no comment holds
+        self._urls: dict[str, str] = {}  # checkpoint line -> the URL of a comment that holds it
+        self._count = 0
 
+    def read(self) -> list[Comment]:
+        comments = self._forge.comments(self._issue)
+        self._count = len(comments)
+        self._urls |= {line: comment.url for comment in comments for line in checkpoint_lines(comment.body)}
+        batches, self._unposted = self._unposted, []
+        for batch in batches:
+            self.expect(batch)
+        return comments
 
-def _by_weight(batch: Sequence[Checkpoint]) -> list[Checkpoint]:
-    return sorted(batch, key=lambda checkpoint: checkpoint.stage != "candidate_gate")
+    def expect(self, batch: Mapping[str, Checkpoint]) -> None:
+        """These lines of the record belong in one comment."""
+        if missing := {line: each for line, each in batch.items() if each.needs_comment and line not in self._urls}:
+            self._unposted.append(missing)
 
+    def first_of_ours(self, comments: Sequence[Comment]) -> Comment | None:
+        """The first in which the controller's account posted a checkpoint of this issue."""
+        with_checkpoints = (comment for comment in comments if self._holds_checkpoint(comment))
+        return next((comment for comment in with_checkpoints if comment.author == self._forge.login()), None)
 
-def _lead(checkpoint: Checkpoint) -> str:
-    title, sentence = headline(checkpoint)
-    return f"**{title}.** {md.prose(sentence)}".strip()
+    def _holds_checkpoint(self, comment: Comment) -> bool:
+        with suppress(RecordError):
+            return any(Checkpoint.parse(line).issue == self._issue for line in checkpoint_lines(comment.body))
+        return False
 
+    @property
+    def has_unposted(self) -> bool:
+        return bool(self._unposted)
 
-def _details(checkpoint: Checkpoint, commit_url: Callable[[str], str | None]) -> Iterator[str]:
-    def commit(sha: str) -> str:
-        return md.commit(sha, commit_url(sha))
+    def is_posted(self, checkpoint: Checkpoint) -> bool:
+        return not any(checkpoint in batch.values() for batch in self._unposted)
 
-    match it := checkpoint.artifact:
-        case Baseline():
-            held = f", with {it.held_out:,} more cases held out" if it.held_out else ""
-            yield f"Measured on {commit(checkpoint.base_sha)}{held}{' and imported from a file' * it.imported}."
-        case CaseRefresh():
-            yield from _cases(it)
-        case Candidate():
-            if checkpoint.candidate_sha:
-                yield f"{commit(checkpoint.candidate_sha)}: {md.listed(it.paths[:SHOWN], it.path_count)}"
-            if it.summary:
-                yield md.folded("The agent's summary", md.quoted(it.summary, 2000))
-        case Tests() if it.failing:
-            yield f"Failing: {md.listed(it.failing[:SHOWN], it.failing_count)}"
-        case Challenger() if it.fixed_count or it.broken_count:
-            yield _changed(it)
-        case Gate() if checkpoint.attempt:
-            yield from _verdict(it)
-        case Draft():
-            yield f"{md.link(f'Review PR {it.number}', it.url)} · Spent: {it.spend}."
-        case RunError():
-            yield from _error(it, commit)
+    def url_of(self, checkpoint: Checkpoint) -> str | None:
+        return self._urls.get(checkpoint.text())
 
+    def require_room(self) -> None:
+        if self._count >= MAX_COMMENTS:
+            raise RecordError(
+                f"The issue has {self._count:,} comments, and GitHub allows 2,500. Close it and open a new Focus issue."
+            )
 
-def _changed(it: Challenger) -> str:
-    sides = ("Newly failing", it.broken, it.broken_count), ("Newly passing", it.fixed, it.fixed_count)
-    lists = [f"{label}: {md.listed(names, count)}" for label, names, count in sides if count]
-    note = "These are raw results. Where cases are noisy, only the verdict tells a change from luck."
-    return md.folded(
-        f"{it.fixed_count:,} newly passing, {it.broken_count:,} newly failing", "\n\n".join([*lists, note])
-    )
-
-
-def _cases(it: CaseRefresh) -> Iterator[str]:
-    yield md.table(["Passing", "Failing", "Unmeasured"], [[f"{n:,}" for n in (it.passing, it.failing, it.unmeasured)]])
-    if it.facts:
-        columns = 4 if any(fact.feedback for fact in it.facts) else 3
-        rows = [[md.inert(f.case), md.score(f.score), f.rollouts, md.inert(f.feedback)][:columns] for f in it.facts]
-        yield md.folded("The weakest cases", md.table(["Case", "Score", "Rollouts", "Feedback"][:columns], rows))
-
-
-def _verdict(it: Gate) -> Iterator[str]:
-    verdict = it.verdict
-    gain = f"{verdict.gain:+.3f}" + (f" ± {verdict.margin:.3f}" if verdict.margin else "")
-    row = [gain, "yes" if it.promoted else "no", "yes" if verdict.met else "no"]
-    yield md.table(["Gain on its parent", "Promoted", "Focus met"], [row])
-    if verdict.regressions:
-        rows = [
-            [md.inert(r.case), md.inert(r.criterion), md.score(r.before), md.score(r.after)]
-            for r in verdict.regressions
-        ]
-        title = f"Confirmed regressions: {verdict.regression_count:,}"
-        yield md.folded(title, md.table(["Case", "Criterion", "Base", "Candidate"], rows))
-    yield f"Spent so far: {it.spend}."
-
-
-def _error(it: RunError, commit: Callable[[str], str]) -> Iterator[str]:
-    if it.names and it.error != "tests_broken":
-        yield "\n".join(f"- {md.inert(name, 240)}" for name in it.names)
-    rule = RULES[it.error]
-    then = "resumes the same repair" if rule.resume else "tries this stage again"
-    saved = f", from {commit(it.saved_sha)}" if it.saved_sha else ""
-    yield f"The next run {then}{saved}{', but a person will probably have to mend the cause' * rule.person}."
+    def post(self, only: Checkpoint | None = None) -> None:
+        """Post each checkpoint that no comment holds intact."""
+        for batch in [batch for batch in self._unposted if not only or only in batch.values()]:
+            comment = self._forge.comment(self._issue, self._render(list(batch.values())))
+            self._count += 1
+            self._urls |= dict.fromkeys(batch, comment.url)
+            self._unposted.remove(batch)

@@ -1,13 +1,14 @@
 """The files of a record, and how to read them."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from pydantic import ValidationError
 
-from pipeline.core.checkpoint import Baseline, Checkpoint, Stored
+from pipeline.core.checkpoint import Baseline, Checkpoint, StoredObject
 from pipeline.core.errors import RecordError
-from pipeline.core.evidence import Evidence, Rollout, Roster
+from pipeline.core.manifest import CaseManifest
+from pipeline.core.rollouts import Rollout
 from pipeline.core.shape import explain
 
 STATE = "state.json"
@@ -16,6 +17,10 @@ Read = Callable[[str], bytes | None]  # a path in the record -> its content
 
 def ref_name(issue: int) -> str:
     return f"refs/focus/{issue}/record"
+
+
+def pr_branch(issue: int, k: int) -> str:
+    return f"focus/{issue}/pr-{k}"
 
 
 def numbered(folder: str, index: int) -> str:
@@ -42,14 +47,14 @@ def series(read: Read, folder: str, start: int = 0) -> Iterator[list[str]]:
         start += 1
 
 
-def read_object(read: Read, stored: Stored) -> bytes:
+def read_object(read: Read, stored: StoredObject) -> bytes:
     data = read(object_path(stored.id))
     if data is None or object_id(data) != stored.id:
         raise RecordError(f"Object {stored.id[:12]} is missing from the record, or altered. Restore the record ref.")
     return data
 
 
-def read_rollouts(read: Read, round_name: str) -> Iterable[Rollout]:
+def read_rollouts(read: Read, round_name: str) -> list[Rollout]:
     try:
         return [
             Rollout.model_validate_json(line) for lines in series(read, rollouts_folder(round_name)) for line in lines
@@ -58,13 +63,8 @@ def read_rollouts(read: Read, round_name: str) -> Iterable[Rollout]:
         raise RecordError(f"A stored rollout is damaged ({explain(error)}). Restore the record ref.") from None
 
 
-def read_roster(read: Read, baseline: Checkpoint) -> Roster:
+def read_manifest(read: Read, baseline: Checkpoint) -> CaseManifest:
     try:
-        return Roster.model_validate_json(read_object(read, baseline.of(Baseline).roster))
+        return CaseManifest.model_validate_json(read_object(read, baseline.of(Baseline).manifest))
     except ValidationError as error:
         raise RecordError(f"A stored case list cannot be read ({explain(error)}). Upgrade focus-optimizer.") from None
-
-
-def read_evidence(read: Read, baseline: Checkpoint) -> Evidence:
-    name = baseline.of(Baseline).round
-    return Evidence(name, baseline.base_sha, read_roster(read, baseline), read_rollouts(read, name))

@@ -1,30 +1,19 @@
-"""Check every checkpoint, and give every verdict again from the stored rollouts. Runs no program and writes nothing."""
+"""Check every checkpoint: its id, its comment, its chain of inputs, and its claims. Runs no program and writes nothing."""
 
 import re
 from dataclasses import dataclass, field
 
-from pipeline.core import gate
-from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Draft, Gate, RunError, Stored, carried_by
+from pipeline.core.checkpoint import STAGE_ORDER, Checkpoint, Stage, StoredObject, checkpoint_lines, stage_before
 from pipeline.core.errors import RecordError
-from pipeline.core.evidence import Evidence, drive, sides
-from pipeline.core.gate.protocol import Reply, Request, Verdict
-from pipeline.core.history import History
+from pipeline.core.state import IssueState
 from pipeline.record import layout
 from pipeline.record.archive import Archive
-
-_FOLLOWS = {
-    "case_refresh": ("baseline", "challenger"),
-    "candidate": ("baseline",),
-    "tests": ("candidate",),
-    "challenger": ("tests",),
-    "candidate_gate": ("challenger", "baseline"),
-    "draft_pr": ("candidate_gate",),
-}
+from pipeline.record.claims import Claims
 
 
 @dataclass
 class Replayed:
-    history: History = field(default_factory=History)
+    state: IssueState = field(default_factory=IssueState)
     verdicts: int = 0
     problems: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # comments that claim a checkpoint and do not count
@@ -38,10 +27,10 @@ class _Replay:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._result = Replayed()
-        self._evidence: Evidence | None = None
-        self._claims = [(line, comment) for comment in archive.comments for line in carried_by(comment.body)]
-        self._intact = {line: comment.url for line, comment in reversed(self._claims)}
-        self._by_id = {_claimed_id(line): comment.url for line, comment in reversed(self._claims)}
+        self._claims = Claims(archive, self._result.state.graph)
+        self._posted = [(line, comment) for comment in archive.comments for line in checkpoint_lines(comment.body)]
+        self._intact = {line: comment.url for line, comment in reversed(self._posted)}
+        self._by_id = {_claimed_id(line): comment.url for line, comment in reversed(self._posted)}
 
     def run(self) -> Replayed:
         result = self._result
@@ -59,9 +48,10 @@ class _Replay:
                 try:
                     self._check(checkpoint)
                 finally:
-                    result.history.add(checkpoint)
+                    result.state.add(checkpoint)
             except RecordError as error:
                 result.problems.append(f"{where}: {error}")
+        result.verdicts = self._claims.verdicts
         self._strays(set(lines))
         if len(list(layout.series(self._archive.read, "log"))) != sum(
             path.startswith("log/") for path in self._archive.files
@@ -71,7 +61,7 @@ class _Replay:
 
     def _strays(self, recorded: set[str]) -> None:
         known = set(map(_claimed_id, recorded))
-        for line, comment in self._claims:
+        for line, comment in self._posted:
             if line in recorded:
                 continue
             if comment.author == self._archive.login and _claimed_id(line) not in known:
@@ -85,39 +75,19 @@ class _Replay:
     def _check(self, checkpoint: Checkpoint) -> None:
         self._chain(checkpoint)
         for _, value in checkpoint.artifact:
-            if isinstance(value, Stored) and value.published:
+            if isinstance(value, StoredObject) and value.published:
                 layout.read_object(self._archive.read, value)
-        history = self._result.history
-        match it := checkpoint.artifact:
-            case Baseline():
-                self._evidence = layout.read_evidence(self._archive.read, checkpoint)
-                self._same(self._evidence.roster.focus.digest == checkpoint.focus_digest, "contract")
-                self._verdict(it.verdict, checkpoint, None)
-                self._same(checkpoint.outcome == it.verdict.finding, "outcome")
-            case Candidate() if checkpoint.candidate_sha:
-                self._same(self._tree(checkpoint.candidate_sha) == it.tree, "tree")
-            case Gate() if checkpoint.attempt:
-                attempt = history.attempts[checkpoint.attempt]
-                self._verdict(it.verdict, checkpoint, attempt.made.parent_sha)
-                self._same(it.promoted == it.verdict.promoted, "promotion")
-                self._same((checkpoint.outcome == "candidate_accepted") == it.verdict.met, "outcome")
-                self._same(bool(it.offer_sha) == (it.promoted or it.verdict.met), "offer")
-                self._same(not it.offer_sha or self._tree(it.offer_sha) == attempt.made.tree, "offered tree")
-            case Draft():
-                judged = history.attempts[checkpoint.attempt].judged
-                self._same(bool(judged and judged.offer_sha == it.head_sha and judged.verdict.met != it.partial), "PR")
-            case RunError() if it.saved_sha:
-                self._tree(it.saved_sha)
+        self._claims.check(checkpoint)
 
     def _chain(self, checkpoint: Checkpoint) -> None:
-        known = self._result.history.checkpoints
+        known = self._result.state.checkpoints
         if checkpoint.id in known or checkpoint.issue != self._archive.issue:
             raise RecordError("it stands twice in the record, or belongs to another issue.")
         if absent := [name for name in checkpoint.inputs if name not in known]:
             raise RecordError(
                 f"the chain is broken: it rests on {absent[0][:12]}, which is not in the record before it."
             )
-        if stages := _FOLLOWS.get(checkpoint.stage):
+        if stages := _may_rest_on(checkpoint):
             before = known[checkpoint.inputs[0]] if checkpoint.inputs else None
             subject = checkpoint.attempt, checkpoint.candidate_sha
             if not before or before.stage not in stages or before.scope != checkpoint.scope:
@@ -127,36 +97,13 @@ class _Replay:
             if checkpoint.stage != "candidate" and (before.attempt, before.candidate_sha) != subject:
                 raise RecordError("the chain is broken: it rests on another attempt or candidate.")
 
-    def _tree(self, sha: str) -> str:
-        if sha not in self._archive.trees:
-            raise RecordError(f"commit {sha[:12]} is missing from the record.")
-        return self._archive.trees[sha]
 
-    def _same(self, holds: bool, what: str) -> None:
-        if not holds:
-            raise RecordError(f"its {what} is not what the evidence gives.")
-
-    def _verdict(self, claimed: Verdict, checkpoint: Checkpoint, parent_sha: str | None) -> None:
-        evidence, attempt = self._evidence, checkpoint.attempt
-        if not evidence:
-            raise RecordError("its baseline's evidence is missing.")
-        if claimed.gate != gate.VERSION:
-            raise RecordError(f"its verdict is from a gate that this release does not have, {claimed.gate!r}.")
-        shas = sides(checkpoint.base_sha, parent_sha, checkpoint.candidate_sha)
-
-        def stored(batch: int, request: Request) -> Reply:
-            found = {
-                side: evidence.answers(attempt, "gate", batch, shas[side], cases) for side, cases in request.items()
-            }
-            if any(missing for _, missing in found.values()):
-                raise RecordError(
-                    "its verdict is not what the evidence gives: rollouts that the gate asks for are missing."
-                )
-            return {side: answers for side, (answers, _) in found.items()}
-
-        judge = gate.judge_candidate if attempt else gate.judge_base
-        self._same(drive(judge(evidence.plan(attempt, parent_sha)), stored) == claimed, "verdict")
-        self._result.verdicts += 1
+def _may_rest_on(checkpoint: Checkpoint) -> tuple[Stage, ...]:
+    if checkpoint.stage == "case_refresh":
+        return "baseline", "challenger"
+    if checkpoint.stage == "candidate_gate" and not checkpoint.attempt:  # the base's own verdict
+        return ("baseline",)
+    return (stage_before(checkpoint.stage),) if checkpoint.stage in STAGE_ORDER[1:] else ()
 
 
 def _claimed_id(line: str) -> str:

@@ -38,12 +38,12 @@ class Entry(Shape):
 
 
 class Writer:
-    def __init__(self, ref: RecordRef, folder: Path, seconds: float, desk: str) -> None:
-        """`desk` names this state folder on this boot of this machine. The caller holds that folder's lock."""
-        self.holder = f"{desk}-{secrets.token_hex(8)}"
+    def __init__(self, ref: RecordRef, folder: Path, seconds: float, instance_id: str) -> None:
+        """`instance_id` names this state folder on this boot of this machine. The caller holds that folder's lock."""
+        self.holder = f"{instance_id}-{secrets.token_hex(8)}"
         self.step: InProgress | None = None
         self.inherited_disk = False
-        self._ref, self._folder, self._seconds, self._desk = ref, folder, seconds, desk
+        self._ref, self._folder, self._seconds, self._instance_id = ref, folder, seconds, instance_id
         self._unsaved: list[Entry] = []
         self._saved = 0
         self._spend = Spend()
@@ -61,7 +61,7 @@ class Writer:
 
         def change() -> Change | None:
             state = self._ref.state
-            if state.lease and (state.lease.holder == self.holder or is_live(state.lease, self._desk)):
+            if state.lease and (state.lease.holder == self.holder or is_live(state.lease, self._instance_id)):
                 return None
             self._inherit(state)
             return self._change(state.spend, self._unsaved, time.time() + self._seconds)
@@ -71,7 +71,7 @@ class Writer:
         lease = self._ref.state.lease
         if not lease or lease.holder != self.holder:
             return False
-        self._settle(lease)
+        self._mark_saved(lease)
         for old in set(self._folder.iterdir()) - {self._spool(self.holder)}:
             old.unlink()
         threading.Thread(target=self._renew, daemon=True).start()
@@ -120,7 +120,7 @@ class Writer:
                     if release and sent:
                         return None
                     raise LeaseLost
-                self._settle(lease)
+                self._mark_saved(lease)
                 if lease.expires == expires:
                     return None
                 sent = True
@@ -129,9 +129,9 @@ class Writer:
 
             self._ref.update(change, self.check)
             if lease := self._ref.state.lease:
-                self._settle(lease)
+                self._mark_saved(lease)
 
-    def _settle(self, lease: Lease) -> None:
+    def _mark_saved(self, lease: Lease) -> None:
         if lease.holder == self.holder:
             with self._memory:
                 del self._unsaved[: lease.saved - self._saved]
@@ -177,6 +177,6 @@ class Writer:
             self._spool(self.holder).unlink(missing_ok=True)
 
 
-def is_live(lease: Lease, desk: str | None) -> bool:
-    """A holder at our own desk is dead, however fresh its lease: alive, it would have the folder's lock."""
-    return lease.expires > time.time() and lease.holder.partition("-")[0] != desk
+def is_live(lease: Lease, instance_id: str | None) -> bool:
+    """If the lease's holder used this state folder, it has exited: we now hold that folder's lock."""
+    return lease.expires > time.time() and lease.holder.partition("-")[0] != instance_id

@@ -9,20 +9,19 @@ import pygit2
 from pipeline.core.errors import FocusError
 from pipeline.core.settings import Settings
 from pipeline.git.repo import Repo, copy_objects
+from pipeline.programs.checkouts import Checkouts
 from pipeline.programs.launcher import Launcher
-from pipeline.programs.sites import Sites
-from pipeline.sandbox.job import Checkout
 from pipeline.signals.lock import file_lock
 
 
 @contextmanager
-def head_checkout(settings: Settings, launcher: Launcher) -> Iterator[tuple[str, Checkout]]:
-    """HEAD's commit id, and the evaluator's checkout."""
+def head_checkouts(settings: Settings, launcher: Launcher) -> Iterator[tuple[str, str, Checkouts]]:
+    """HEAD's commit id and its tree's, and where to check that out."""
     folder = settings.state / "reports"
     with file_lock(folder / "lock"):
         repo = Repo(folder / "repo.git")
         commit, tree = _take_head(Path.cwd(), repo)
-        yield commit, Sites(settings, launcher, repo, folder / "work").at(tree, tree, reveal=True)
+        yield commit, tree, Checkouts(launcher, repo, folder / "work")
 
 
 def _take_head(here: Path, repo: Repo) -> tuple[str, str]:

@@ -1,95 +1,98 @@
 """Measure a day's cases once each. Rollouts are stored as they arrive, so no later try pays for them again."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 
 from pipeline.core.errors import ProgramError
 from pipeline.core.result import Result
-from pipeline.core.settings import Settings
+from pipeline.core.rollouts import Rollout, RolloutKey, Rollouts
+from pipeline.core.scores import too_much_unmeasured
 from pipeline.core.shape import digest
+from pipeline.core.spend import Spend
 from pipeline.core.text import plural
-from pipeline.programs.evaluator import SKIPPED, Evaluator
-from pipeline.programs.evaluator.rounds import launch_round
-from pipeline.sandbox.job import Checkout
-from pipeline.signals.store import Rollout, Store
+from pipeline.evaluation.runner import Runner
+from pipeline.evaluation.service import EvaluationService, within_no_budget
+from pipeline.evaluation.store import RolloutStore
+from pipeline.log import log
+from pipeline.programs.checkouts import Checkouts
+from pipeline.signals.store import Store, StoredRollout
 from pipeline.signals.summary import Fact
 from pipeline.signals.window import Window
 
 TRIES = 2
-_log = logging.getLogger("focus")
 
 
-class Measurement:
-    def __init__(
-        self, settings: Settings, evaluator: Evaluator, store: Store, day: Window, commit: str, checkout: Checkout
-    ) -> None:
-        self._settings, self._evaluator, self._store = settings.evaluator, evaluator, store
-        self._day, self._commit, self._checkout = day, commit, checkout
-        self._env = {"FOCUS_WINDOW_START": day.start.isoformat(), "FOCUS_WINDOW_END": day.end.isoformat()}
-        # A rollout outlives a move of HEAD, and keeps its own commit; it does not outlive a change of these.
-        self._terms = digest([settings.programs_digest(), self._env])
-        self._bought: dict[tuple[str, str], list[Rollout]] = defaultdict(list)
-        self._remember(store.bought(day, self._terms))
-        self._cause, self._output = "", ""  # of the latest failure
+class _DayStore(RolloutStore):
+    """A rollout outlives a move of HEAD, and keeps its own commit. It does not outlive a change of `terms`."""
 
-    def facts(self) -> list[Fact]:
-        cases = self._list()
-        for _ in range(TRIES):
-            if missing := [case for case, version in cases.items() if not self._answer(case, version)]:
-                _log.info("Measuring %s for %s.", plural(len(missing), "case"), self._day)
-                self._buy(missing, cases)
-        facts = [fact for case, version in cases.items() if (fact := self._fact(case, version))]
-        unmeasured = sum(not fact.measured for fact in facts)
-        if unmeasured * 10 > len(facts):
-            raise ProgramError(
-                f"No report for {self._day}: {unmeasured:,} of {plural(len(facts), 'case')} could not be measured in "
-                f"{TRIES} tries. {self._cause} Repair that and run again with this date; measured cases are kept.",
-                self._output,
-            )
-        return facts
+    def __init__(self, store: Store, day: Window, terms: str, commit: str) -> None:
+        super().__init__()
+        self.versions: Mapping[str, str] = {}
+        self.last_error = ""
+        self._store, self._day, self._terms, self._commit = store, day, terms, commit
+        self._by_case: dict[tuple[str, str], list[StoredRollout]] = defaultdict(list)
+        self._index(store.bought(day, terms))
 
-    def _list(self) -> Mapping[str, str]:
-        if not (self._settings.list_command or self._settings.preset):  # listing would run every case again
-            known = {case: "" for (case, _), had in self._bought.items() if self._commit in (r.commit_sha for r in had)}
-            if known:
-                return known
-        listing = self._evaluator.list_cases(self._checkout, self._env)
-        self._keep(listing.results, listing.cases)
-        return listing.cases
+    def add(self, rollouts: Sequence[Rollout], spend: Spend, in_flight: int = 0) -> None:
+        rows = [
+            StoredRollout(r.case, self.versions.get(r.case, ""), r.scores, r.mark == "skipped", r.cost, self._commit)
+            for r in rollouts
+        ]
+        self._store.keep(self._day, self._terms, rows)
+        self._index(rows)
+        for error in (rollout for rollout in rollouts if not rollout.scores):
+            self.last_error = f"{error.case}: {error.feedback}"
 
-    def _answer(self, case: str, version: str) -> Rollout | None:
-        return next((had for had in self._bought.get((case, version), ()) if had.scores or had.skipped), None)
+    def _index(self, rows: Iterable[StoredRollout]) -> None:
+        for row in rows:
+            self._by_case[row.case_id, row.version].append(row)
 
-    def _fact(self, case: str, version: str) -> Fact | None:
+    def of_this_commit(self) -> list[StoredRollout]:
+        return [row for rows in self._by_case.values() for row in rows if row.commit_sha == self._commit]
+
+    def of_listed_cases(self) -> list[StoredRollout]:
+        return [row for case in self.versions.items() for row in self._by_case.get(case, ())]
+
+    def fact(self, case: str, version: str) -> Fact | None:
         """None for a skipped test, which is not a case."""
-        answer = self._answer(case, version)
-        costs = [had.cost for had in self._bought.get((case, version), ()) if had.cost is not None]
+        rows = self._by_case.get((case, version), ())
+        costs = [row.cost for row in rows if row.cost is not None]
+        answer = next((row for row in rows if row.scores or row.skipped), None)
         if not answer:
             return Fact.of_day(case, version, None, sum(costs) if costs else None, self._commit)
         cost = None if answer.cost is None else sum(costs)
         return None if answer.skipped else Fact.of_day(case, version, answer.scores, cost, answer.commit_sha)
 
-    def _buy(self, missing: Sequence[str], versions: Mapping[str, str]) -> None:
-        workers = 1 if self._settings.format == "junit" else self._settings.workers
-        self._cause, self._output = "The evaluator gave no result for them.", ""
-        keep = partial(self._keep, versions=versions)
-        for receipt in launch_round(self._evaluator, self._checkout, missing, workers, keep, self._env):
-            if receipt.problem:
-                self._cause, self._output = receipt.problem, receipt.log or self._output
 
-    def _keep(self, results: Sequence[Result], versions: Mapping[str, str]) -> None:
-        rollouts = [
-            Rollout(case, versions[case], scores, feedback == SKIPPED, cost, self._commit)
-            for case, scores, feedback, cost in results
-        ]
-        self._store.keep(self._day, self._terms, rollouts)
-        self._remember(rollouts)
-        for result in results:
-            if not result.scores:
-                self._cause, self._output = "The evaluator reported errors.", f"{result.case}: {result.feedback}"
+def measure_day(day: Window, commit: str, tree: str, checkouts: Checkouts, database: Store) -> list[Fact]:
+    settings, key = checkouts.launcher.settings, RolloutKey(0, "gate", tree)
+    env = {"FOCUS_WINDOW_START": day.start.isoformat(), "FOCUS_WINDOW_END": day.end.isoformat()}
+    runner = Runner(checkouts, env=env, processes=1 if settings.evaluator.format == "junit" else None, protect=False)
+    store = _DayStore(database, day, digest([settings.programs_digest(), env]), commit)
 
-    def _remember(self, rollouts: Sequence[Rollout]) -> None:
-        for rollout in rollouts:
-            self._bought[rollout.case_id, rollout.version].append(rollout)
+    def service_with(rows: Iterable[StoredRollout]) -> EvaluationService:
+        rollouts = Rollouts(tree)
+        rollouts.add(Rollout.of(key, Result(row.case_id, row.scores)) for row in rows)
+        return EvaluationService(runner, rollouts, store, tries=TRIES)
+
+    store.versions = within_no_budget(service_with(store.of_this_commit()).list_cases()).cases
+    service = service_with(store.of_listed_cases())
+    if missing := service.missing(key, list(store.versions)):
+        log.info("Measuring %s for %s.", plural(len(missing), "case"), day)
+        service.measure(key, missing)
+    facts = [fact for case, version in store.versions.items() if (fact := store.fact(case, version))]
+    if too_much_unmeasured(unmeasured := sum(not fact.measured for fact in facts), len(facts)):
+        cause, output = _cause(service, store.last_error)
+        raise ProgramError(
+            f"No report for {day}: {unmeasured:,} of {plural(len(facts), 'case')} could not be measured in "
+            f"{TRIES} tries. {cause} Repair that and run again with this date; measured cases are kept.",
+            output,
+        )
+    return facts
+
+
+def _cause(service: EvaluationService, last_error: str) -> tuple[str, str]:
+    """In our words, and in the evaluator's."""
+    if failed := [receipt for receipt in service.receipts if receipt.problem]:
+        return failed[-1].problem, failed[-1].log or last_error
+    return ("The evaluator reported errors." if last_error else "The evaluator gave no result for them."), last_error

@@ -11,8 +11,8 @@ from pipeline.notify import Message, send
 from pipeline.programs.evaluator import Evaluator
 from pipeline.programs.launcher import Launcher
 from pipeline.signals import database
-from pipeline.signals.checkout import head_checkout
-from pipeline.signals.measure import Measurement
+from pipeline.signals.checkout import head_checkouts
+from pipeline.signals.measure import measure_day
 from pipeline.signals.store import Store
 from pipeline.signals.summary import Fact, summarize
 from pipeline.signals.window import Period, Window
@@ -43,8 +43,8 @@ def _make(settings: Settings, store: Store, window: Window) -> None:
     if window.period == "week":
         daily, evaluation = _stored_days(store, window)
     else:
-        with head_checkout(settings, launcher) as (commit, checkout):
-            daily = Measurement(settings, evaluator, store, window, commit, checkout).facts()
+        with head_checkouts(settings, launcher) as (commit, tree, checkouts):
+            daily = measure_day(window, commit, tree, checkouts, store)
         evaluation = settings.programs_digest()
     before = store.report(window.before)
     report = summarize(window, daily, evaluation, before, deterministic=evaluator.deterministic)

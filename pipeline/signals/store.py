@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Executable, Row, Table, select
 
-from pipeline.core.result import Scores
+from pipeline.core.scores import Scores
 from pipeline.signals.schema import cases, metrics, reports, rollouts
-from pipeline.signals.summary import Fact, Report
+from pipeline.signals.summary import Fact, SignalReport
 from pipeline.signals.window import Period, Window
 
 
-class Rollout(NamedTuple):
+class StoredRollout(NamedTuple):
     """Without feedback: only the Focus says which cases are held out, and reports do not read it."""
 
     case_id: str
@@ -33,15 +33,15 @@ class Store:
         rows = self._read(select(reports.c.first_day, reports.c.chat).where(self._ours, reports.c.period == period))
         return {row.first_day: row.chat == "owed" for row in rows}
 
-    def report(self, window: Window) -> Report | None:
+    def report(self, window: Window) -> SignalReport | None:
         for head in self._read(select(reports).where(self._of(window))):
             facts = self._read(select(*cases.c[Fact._fields]).where(cases.c.report_id == head.id))
             values = self._read(select(metrics).where(metrics.c.report_id == head.id))
             in_order = sorted((Fact._make(row) for row in facts), key=lambda fact: (fact.case_id, fact.version))
-            return Report(in_order, {row.name: row.value for row in values}, head.findings, head.evaluation)
+            return SignalReport(in_order, {row.name: row.value for row in values}, head.findings, head.evaluation)
         return None
 
-    def add(self, window: Window, report: Report, before: Report | None, *, owed: bool) -> None:
+    def add(self, window: Window, report: SignalReport, before: SignalReport | None, *, owed: bool) -> None:
         head = reports.insert().values(
             repo=self._repo,
             period=window.period,
@@ -72,11 +72,11 @@ class Store:
         with self._connection.begin():
             self._connection.execute(reports.update().where(self._of(window)).values(chat="sent"))
 
-    def bought(self, day: Window, terms: str) -> list[Rollout]:
-        query = select(*rollouts.c[Rollout._fields]).where(self._bought_for(day), rollouts.c.terms == terms)
-        return [Rollout._make(row) for row in self._read(query)]
+    def bought(self, day: Window, terms: str) -> list[StoredRollout]:
+        query = select(*rollouts.c[StoredRollout._fields]).where(self._bought_for(day), rollouts.c.terms == terms)
+        return [StoredRollout._make(row) for row in self._read(query)]
 
-    def keep(self, day: Window, terms: str, bought: Sequence[Rollout]) -> None:
+    def keep(self, day: Window, terms: str, bought: Sequence[StoredRollout]) -> None:
         with self._connection.begin():
             self._insert(
                 rollouts, [rollout._asdict() for rollout in bought], repo=self._repo, day=day.first, terms=terms

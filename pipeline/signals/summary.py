@@ -7,8 +7,7 @@ from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
 
-from pipeline.core.gate.fixed import Z95
-from pipeline.core.result import Scores
+from pipeline.core.scores import Z95, Scores, rollout_passes
 from pipeline.core.text import one_line, plural, some
 from pipeline.signals.window import Window
 
@@ -34,12 +33,12 @@ class Fact(NamedTuple):
     def of_day(cls, case: str, version: str, scores: Scores | None, cost: float | None, commit: str) -> "Fact":
         if not scores:
             return cls(case, version, 1, 0, 0, None, None, cost, commit)
-        passed = min(scores.values()) >= 1 - _TIE
+        passed = rollout_passes(scores)
         return cls(case, version, 1, 1, int(passed), fmean(scores.values()), scores, cost, commit)
 
 
 @dataclass(frozen=True)
-class Report:
+class SignalReport:
     facts: Sequence[Fact]
     metrics: Mapping[str, float]  # one that cannot be known is absent, never zero
     findings: Sequence[str]
@@ -47,12 +46,14 @@ class Report:
 
 
 def summarize(
-    window: Window, daily: Sequence[Fact], evaluation: str, before: Report | None, *, deterministic: bool
-) -> Report:
+    window: Window, daily: Sequence[Fact], evaluation: str, before: SignalReport | None, *, deterministic: bool
+) -> SignalReport:
     """`daily` has a fact for each case on each of the window's days; `before` is the previous window's report."""
     facts, metrics = _by_case(daily), _metrics(daily)
     if not facts:
-        return Report(facts, metrics, [f"No cases: the evaluator listed none for this {window.period}."], evaluation)
+        return SignalReport(
+            facts, metrics, [f"No cases: the evaluator listed none for this {window.period}."], evaluation
+        )
     findings = _levels(window, facts, metrics, before.metrics if before else {})
     if before and before.facts:
         findings += _changes(window, facts, before.facts, deterministic)
@@ -64,7 +65,7 @@ def summarize(
     commits = {fact.commit_sha[:12] for fact in daily if fact.commit_sha}
     cost = f" Reported cost: ${metrics['cost']:,.2f}." if metrics.get("cost") else ""
     findings.append(f"Measured on {some(sorted(commits), 3)}.{cost}")
-    return Report(facts, metrics, findings, evaluation)
+    return SignalReport(facts, metrics, findings, evaluation)
 
 
 def _means(every: Iterable[Scores | None]) -> dict[str, float]:

@@ -1,1 +1,1 @@
-"""The work of each stage. A stage reads the history, pays for what is missing, and appends its checkpoints."""
+"""What each stage does. A stage takes what it needs and returns a result; the controller turns that into checkpoints."""

@@ -1,135 +1,144 @@
 """The `baseline` stage: list the cases, test the base, and measure it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
-from pipeline.core import gate
-from pipeline.core.checkpoint import Baseline, Gate, RunError, Scope
-from pipeline.core.contract import matching
-from pipeline.core.decide import Step
+from pipeline.core import figures
+from pipeline.core.checkpoint import Baseline, Gate, Scope
+from pipeline.core.contract import Focus
 from pipeline.core.errors import ContractError
-from pipeline.core.evidence import Evidence, Measurement, Rollout, Roster, drive, mean_score, select
-from pipeline.core.lease import InProgress
+from pipeline.core.evidence import Evidence
+from pipeline.core.manifest import BaseTests, CaseManifest, select_cases
+from pipeline.core.rollouts import Measurement, Rollout
 from pipeline.core.shape import digest
-from pipeline.core.spend import BudgetSpent, Need, Spend, shortfall
+from pipeline.core.spend import OutOfBudget
+from pipeline.core.stage_errors import StageError
+from pipeline.core.state import IssueState
 from pipeline.core.text import plural
-from pipeline.core.trouble import Trouble
-from pipeline.programs.evaluator import UnreadableResults
-from pipeline.record import layout
-from pipeline.stages.buyer import Buyer
-from pipeline.stages.context import Context
-from pipeline.stages.refresh import case_refresh
-from pipeline.stages.suite import test_base
-from pipeline.stages.till import Place, rollout_of
+from pipeline.evaluation.step import StepEvaluation
+from pipeline.record.ledger import Ledger
+from pipeline.stages.candidate_gate import verdict_on
+from pipeline.stages.results import Completed, Output, StageResult
+
+TestBase = Callable[
+    [str, Collection[str]], BaseTests | OutOfBudget | None
+]  # the base, and the files that decide a score
 
 
 def measure_base(
-    ctx: Context, step: Step | None, at: InProgress, given: Measurement | None = None, *, test: bool = True
-) -> None:
-    base, programs, error = at.scope.base_sha, ctx.settings.programs_digest(), ctx.history.error
-    was = error.of(RunError) if error and error.focus_digest == ctx.focus.digest and not ctx.history.overruled else None
-    if was and was.error == "contract" and was.names:  # a criterion that no case has: a new base would only cost more
-        raise Trouble("contract", was.message, names=was.names)
-    ctx.progress.doing("Listing the cases")
-    by_running = ctx.workshop.evaluator.lists_by_running
-    if by_running:
-        name = _round(ctx, at.scope._replace(evaluation_digest=programs))
-        listed, scorer = _list_by_running(ctx, at, name, given), ctx.workshop.named(base)
-    else:
-        listing, scorer = ctx.workshop.list_cases(base)
-        listed = listing.cases
-    scope = at.scope._replace(evaluation_digest=digest([programs, listed]))
-    at, name = at.model_copy(update={"scope": scope}), name if by_running else _round(ctx, scope)
-    if given and given.evaluation_digest != scope.evaluation_digest:
+    state: IssueState,
+    focus: Focus,
+    evaluation: StepEvaluation,
+    test_base: TestBase | None,
+    imported: Measurement | None = None,
+) -> StageResult:
+    _require_mended_contract(state, focus)
+    step, ledger, runner = evaluation.step, evaluation.ledger, evaluation.runner
+    base, programs = step.scope.base_sha, runner.settings.programs_digest()
+    evaluation.progress.doing("Listing the cases")
+    # A runner that lists its cases by running them has rollouts to store before the list is known.
+    name = _round_name(state, step.scope._replace(evaluation_digest=programs))
+    stored = imported.rollouts if imported else ledger.rollouts(name)
+    listing = evaluation.list_cases(name, stored, focus.holdout, _expected_cases(state))
+    if isinstance(listing, OutOfBudget):
+        return listing
+    scope = step.scope._replace(evaluation_digest=digest([programs, listing.cases]))
+    if not runner.evaluator.lists_by_running:
+        name = _round_name(state, scope)
+    if imported and imported.evaluation_digest != scope.evaluation_digest:
         raise ContractError("The file was measured with other commands or cases. Run `focus evaluate --output` again.")
-    tests = test_base(ctx, base, scorer) if test else None
-    stored = ctx.journal.rollouts(name)
-    known = set(map(Rollout.model_dump_json, stored)) if given else set()
-    if given and (new := [rollout for rollout in given.rollouts if rollout.model_dump_json() not in known]):
-        ctx.journal.add_rollouts(name, new, given.spend, None)
-        stored += new
+    tests = test_base(base, listing.files) if test_base else None
+    if isinstance(tests, OutOfBudget):
+        return tests
 
-    def evidence_for(cases: dict[str, str], rollouts: Sequence[Rollout]) -> Evidence:
-        _require_former_targets(ctx, cases)
-        targets, holdout = select(ctx.focus, cases)
-        deterministic = ctx.workshop.evaluator.deterministic
-        roster = Roster(
-            focus=ctx.focus,
-            deterministic=deterministic,
-            cases=cases,
+    def evidence_on(cases: Mapping[str, str], rollouts: Sequence[Rollout]) -> Evidence:
+        _require_former_targets(state, focus, ledger, cases)
+        targets, holdout = select_cases(focus, cases)
+        manifest = CaseManifest(
+            focus=focus,
+            deterministic=runner.evaluator.deterministic,
+            cases=dict(cases),
             targets=targets,
             holdout=holdout,
-            scorer=scorer,
+            scorer=listing.files,
             tests=tests,
         )
-        return Evidence(name, base, roster, rollouts)
+        return Evidence(name, base, manifest, rollouts)
 
-    evidence = evidence_for(listed, stored)
-    buyer, cases = Buyer(ctx, at, evidence, "gate"), evidence.roster.open_cases
-    buyer.buy(0, base, cases)  # the gate's own first request, made early to learn which cases the base skips
-    if skipped := {rollout.case for rollout in evidence.on(base) if rollout.mark == "skipped" and not rollout.batch}:
-        evidence = evidence_for({k: v for k, v in listed.items() if k not in skipped}, evidence.on(base))
+    evaluation = replace(evaluation, step=step.model_copy(update={"scope": scope}))
+    evidence = evidence_on(listing.cases, _stored_or_imported(ledger, name, imported))
+    if spent := evaluation.measure(evidence, "gate", base, evidence.manifest.visible_cases):
+        return spent
+    if skipped := _skipped_cases(evidence):  # a test that the base skips is not a case
+        kept = {case: version for case, version in listing.cases.items() if case not in skipped}
+        evidence = evidence_on(kept, evidence.in_order)
+    return _judge_base(evidence, evaluation, programs, imported=bool(imported))
+
+
+def _judge_base(evidence: Evidence, evaluation: StepEvaluation, programs: str, imported: bool) -> StageResult:
     evidence.require_criteria()
-    _record(ctx, at, evidence, programs, imported=bool(given))
-
-
-def _round(ctx: Context, scope: Scope) -> str:
-    return f"{len(ctx.history.baselines) + 1:04}-{digest(scope)[:12]}"
-
-
-def _list_by_running(ctx: Context, at: InProgress, name: str, given: Measurement | None) -> dict[str, str]:
-    """A runner that lists its cases only by running them pays for that, so its results are saved before anything else."""
-    rollouts = given.rollouts if given else ctx.journal.rollouts(name)
-    if not rollouts:
-        before = ctx.history.baseline.of(Baseline) if ctx.history.baseline else None
-        size = before.cases + before.held_out if before else 1
-        if cap := shortfall(ctx.focus.budget, ctx.journal.spend, need := Need(rollouts=size, cases=size)):
-            raise BudgetSpent(cap, need)
-        ctx.journal.begin(at)
-        try:
-            results = ctx.workshop.list_cases(at.scope.base_sha, ctx.usd_left)[0].results
-        except UnreadableResults as error:
-            ctx.journal.note(None, Spend(usd=error.exit.usd or 0.0))
-            raise BudgetSpent("usd", Need(usd_over=ctx.focus.budget.usd)) if error.exit.over_budget else error from None
-        ids = dict.fromkeys(result.case for result in results)
-        held = {case for pattern in ctx.focus.holdout for case in matching(pattern, ids)}
-        places = Place("gate", 0, at.scope.base_sha), Place("holdout", 0, at.scope.base_sha)
-        rollouts = [rollout_of(0, places[result.case in held], result, result.case in held) for result in results]
-        ctx.journal.add_rollouts(name, rollouts, Spend.of_rollouts([rollout.cost for rollout in rollouts]), None)
-        ctx.journal.save()
-    return dict.fromkeys((rollout.case for rollout in rollouts), "")
-
-
-def _require_former_targets(ctx: Context, cases: dict[str, str]) -> None:
-    history = ctx.history
-    accepted = history.overruled and history.error and history.error.of(RunError).error == "target_vanished"
-    if history.baseline and ctx.focus.targets and not accepted:
-        before = layout.read_roster(ctx.journal.ref.read, history.baseline)
-        if before.focus.targets == ctx.focus.targets and (gone := [c for c in before.targets if c not in cases]):
-            raise Trouble(
-                "target_vanished",
-                f"{plural(len(gone), 'target')} vanished from the case list, and a vanished target is never a pass. "
-                "Restore the cases, edit `targets`, or run `focus resume` to accept the new list.",
-                names=gone,
-            )
-
-
-def _record(ctx: Context, at: InProgress, evidence: Evidence, programs: str, imported: bool) -> None:
-    roster = evidence.roster
-    verdict = drive(gate.judge_base(evidence.plan()), Buyer(ctx, at, evidence, "gate").answer)
-    facts = evidence.facts(evidence.base_sha)
-    artifact = Baseline(
+    subject, manifest, ledger = evidence.subject(), evidence.manifest, evaluation.ledger
+    if isinstance(spent := evaluation.follow_planner(subject), OutOfBudget):
+        return spent
+    verdict = verdict_on(subject)
+    baseline = Baseline(
         round=evidence.name,
         programs=programs,
-        roster=ctx.journal.put(roster.model_dump_json(), ours=True),
-        cases=len(roster.open_cases),
-        held_out=len(roster.holdout),
-        score=mean_score(facts, roster.focus) or 0.0,
+        manifest=ledger.put_text(manifest.model_dump_json(), ours=True),
+        cases=len(manifest.visible_cases),
+        held_out=len(manifest.holdout),
+        score=figures.base_score(evidence),
         verdict=verdict,
         imported=imported,
     )
-    baseline = ctx.checkpoint(at, artifact, verdict.finding)
-    checkpoints = [baseline, case_refresh(ctx, at, baseline, evidence, facts)]
+    cases = figures.case_refresh(evidence, evidence.results(evidence.base_sha), ledger.publish)
+    outputs = [Output(baseline, verdict.finding), Output(cases)]
     if verdict.met:
-        checkpoints.append(ctx.checkpoint(at, Gate(promoted=False, verdict=verdict), "no_candidate", after=baseline))
-    ctx.keep(evidence)
-    ctx.record(checkpoints, commits=[evidence.base_sha])
+        outputs.append(Output(Gate(promoted=False, verdict=verdict), "no_candidate"))
+    return Completed(outputs, keep=evidence.base_sha, evaluation_digest=evaluation.step.scope.evaluation_digest)
+
+
+def _round_name(state: IssueState, scope: Scope) -> str:
+    return f"{len(state.graph.baselines) + 1:04}-{digest(scope)[:12]}"
+
+
+def _expected_cases(state: IssueState) -> int:
+    last = state.graph.baseline.of(Baseline) if state.graph.baseline else None
+    return last.cases + last.held_out if last else 1
+
+
+def _skipped_cases(evidence: Evidence) -> set[str]:
+    return {rollout.case for rollout in evidence.in_order if rollout.mark == "skipped" and not rollout.batch}
+
+
+def _stored_or_imported(ledger: Ledger, round_name: str, imported: Measurement | None) -> list[Rollout]:
+    stored = ledger.rollouts(round_name)
+    if imported:
+        known = set(map(Rollout.model_dump_json, stored))
+        if new := [rollout for rollout in imported.rollouts if rollout.model_dump_json() not in known]:
+            ledger.add_rollouts(round_name, new, imported.spend, None)
+            stored += new
+    return stored
+
+
+def _require_mended_contract(state: IssueState, focus: Focus) -> None:
+    """For a criterion that no case has, a new base would only cost more."""
+    failures, error = state.failures, state.failures.error
+    unchanged = failures.last and failures.last.focus_digest == focus.digest and not failures.resumed_by_user
+    if unchanged and error and error.error == "contract" and error.names:
+        raise StageError("contract", error.message, names=error.names)
+
+
+def _require_former_targets(state: IssueState, focus: Focus, ledger: Ledger, cases: Collection[str]) -> None:
+    error = state.failures.error
+    accepted = state.failures.resumed_by_user and error and error.error == "target_vanished"
+    if accepted or not (state.graph.baseline and focus.targets):
+        return
+    before = ledger.manifest(state.graph.baseline)
+    if before.focus.targets == focus.targets and (gone := [case for case in before.targets if case not in cases]):
+        raise StageError(
+            "target_vanished",
+            f"{plural(len(gone), 'target')} vanished from the case list, and a vanished target is never a pass. "
+            "Restore the cases, edit `targets`, or run `focus resume` to accept the new list.",
+            names=gone,
+        )

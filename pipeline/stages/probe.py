@@ -1,22 +1,15 @@
 """The probe: is the environment ready for another try?"""
 
-from dataclasses import replace
-
 from pipeline.core.errors import ProgramError
-from pipeline.core.spend import BudgetSpent
-from pipeline.stages.context import Context
-from pipeline.stages.suite import run_within_budget
+from pipeline.core.settings import Program
+from pipeline.core.spend import OutOfBudget
+from pipeline.stages.suite import SuiteRunner
 
 
-def probe_passes(ctx: Context) -> bool:
-    assert ctx.settings.probe
-    ctx.progress.doing("Probing the environment")
-    base = ctx.observed.base_sha
+def probe_passes(probe: Program, base: str, runner: SuiteRunner) -> bool:
+    runner.progress.doing("Probing the environment")
     try:
-        passed = run_within_budget(ctx, ctx.settings.probe, base, base).exit.ok
+        run = runner.run(probe, base, base)
     except ProgramError:  # `[setup]` failed, which is as much a sign of an unready environment
-        passed = False
-    except BudgetSpent:  # the next step finds that too, and records it
-        passed = True
-    ctx.observed = replace(ctx.observed, probed=passed)
-    return passed
+        return False
+    return isinstance(run, OutOfBudget) or run.exit.ok  # the next step finds a spent budget too, and records it

@@ -2,7 +2,7 @@
 
 from pipeline.tasks import wiring
 from pipeline.tasks.dag import DraftPR
-from pipeline.tasks.reports import DailyReport, WeeklyReport
+from pipeline.tasks.signals import DailyReport, WeeklyReport
 
 __all__ = ["DailyReport", "DraftPR", "WeeklyReport"]
 

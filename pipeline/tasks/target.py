@@ -5,29 +5,30 @@ from dataclasses import dataclass
 import luigi
 
 from pipeline.core.checkpoint import Checkpoint, Scope, Stage
-from pipeline.record.journal import Journal
+from pipeline.record.store import RecordStore
 
 
 @dataclass
 class CheckpointTarget(luigi.Target):
-    """Exists when the record has, and a comment carries, a checkpoint of this scope, stage, attempt and inputs."""
+    """Exists when the record has, and a comment holds, the checkpoint of this scope, round, attempt and stage."""
 
-    journal: Journal
-    scope: Scope  # a baseline's has no `evaluation_digest` until the baseline lists the cases
-    stage: Stage
+    record: RecordStore
+    scope: Scope  # a baseline's has no `evaluation_digest`, since it is the baseline that lists the cases
+    round: int  # 1 for the issue's first baseline and the attempts that rest on it
     attempt: int
-    inputs: "tuple[str, ...] | CheckpointTarget"
+    stage: Stage
 
     def find(self) -> Checkpoint | None:
-        inputs = self.inputs
-        if isinstance(inputs, CheckpointTarget):
-            if not (before := inputs.find()):
-                return None
-            inputs = (before.id,)
-        width = 4 if self.scope.evaluation_digest else 3
-        found = self.journal.history.by_place.get((self.stage, self.attempt, inputs))
-        return found if found and found.scope[:width] == self.scope[:width] else None
+        graph = self.record.state.graph
+        if not 1 <= self.round <= len(graph.baselines):
+            return None
+        baseline = graph.baselines[self.round - 1]
+        if self.stage == "baseline":
+            return baseline if baseline.scope.unlisted() == self.scope else None
+        attempt = graph.attempts.get(self.attempt)
+        found = attempt.stages.get(self.stage) if attempt and attempt.baseline is baseline else None
+        return found if found and found.scope == self.scope else None
 
     def exists(self) -> bool:
         found = self.find()
-        return bool(found and self.journal.is_posted(found))
+        return found is not None and self.record.comments.is_posted(found)

@@ -2,19 +2,23 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import luigi
 from luigi.cmdline_parser import CmdlineParser
 
+from pipeline.core.errors import LuigidDown
 from pipeline.log import log, plain_lines
 
-UNREACHABLE = "luigid cannot be reached. Start it, or correct or remove `scheduler_url` in luigi.cfg."
 _RPC = {"rpc_retry_wait": 1, "rpc_log_retries": False}  # Luigi would wait a minute, in tracebacks
 _DEFAULTS: dict[str, dict[str, object]] = {
     "retcode": {"task_failed": 30, "scheduling_error": 35, "missing_data": 20, "not_run": 25, "already_running": 0},
     "core": {"log_level": "WARNING", "no_lock": True, **_RPC},
-    "worker": {"check_complete_on_run": True},
+    "scheduler": {"stable_done_cooldown_secs": 0},  # of the local scheduler; `luigid.py` deals with a central one
 }
+# A stage that a spent budget or a person stops has not failed, and is not done either.
+_REQUIRED = {"check_complete_on_run": False, "cache_task_completion": False}
 
 
 def configure_luigi() -> None:
@@ -30,6 +34,8 @@ def configure_luigi() -> None:
         for key, value in values.items():
             if not is_set(section, key):
                 config.set(section, key, str(value))
+    for key, value in _REQUIRED.items():
+        config.set("worker", key, str(value))
     # Luigi reads these from [core] itself, yet would warn that nothing does.
     luigi.interface.core.ignore_unconsumed |= {*_RPC, "rpc_retry_attempts", "rpc_connect_timeout"}
     logging.getLogger("luigi-interface").addFilter(_unreachable_once)
@@ -40,13 +46,24 @@ def _unreachable_once(record: logging.LogRecord) -> bool:
     """One plain line for a lost luigid, where Luigi has a traceback at each level that the error passes."""
     lost = bool(record.exc_info and isinstance(record.exc_info[1], luigi.rpc.RPCError))
     if lost and record.module == "retcodes":  # the `luigi` command's last word; `focus` says it in `execute`
-        log.error("%s", UNREACHABLE)
+        log.error("%s", LuigidDown())
     return not lost and record.msg != "Failed pinging scheduler"
 
 
 def luigid_url() -> str | None:
     core = luigi.interface.core()
     return None if core.local_scheduler else core.scheduler_url or f"http://{core.scheduler_host}:{core.scheduler_port}"
+
+
+@contextmanager
+def scheduling_locally(wanted: bool) -> Iterator[None]:
+    config = luigi.configuration.get_config()
+    before = str(luigi.interface.core().local_scheduler)
+    config.set("core", "local_scheduler", "True" if wanted else before)
+    try:
+        yield
+    finally:
+        config.set("core", "local_scheduler", before)
 
 
 def keep_one_process() -> None:

@@ -42,10 +42,15 @@ def test_it_reaches_a_draft_pr_across_a_crash(tell, name):
     assert story.timeline()[:2] == ["baseline", "agent_lost"], output
     [candidate] = story.checkpoints("candidate")
     assert candidate["artifact"]["turn"]["thread"] == ("continued" if PRESETS[name].resume else "rebuilt")
+    assert name != "mini-swe-agent" or candidate["artifact"]["turn"]["tokens"] > 0
     assert ("walrus" in model.heard) == bool(PRESETS[name].resume)
     [pr] = story.host.pull_requests()
     assert pr.draft and story.git("diff", "--name-only", "main", pr.head) == "src/T-1"
     assert story.status()["state"] == "awaiting_review"
+    check_the_key_is_nowhere(story, output + model.heard)
+
+
+def check_the_key_is_nowhere(story, said):
     kept = [path for path in (story.folder / ".focus").rglob("*") if path.is_file() and not path.is_symlink()]
     assert not [path for path in kept if KEY.encode() in path.read_bytes()]
-    assert KEY not in story.published() + output + model.heard
+    assert KEY not in story.published() + said

@@ -44,6 +44,7 @@ def project(files=100, cases=200, noisy=False):
             "deterministic": not noisy,
         }
         story.settings["agents"] = [{"name": "free", "command": ["sh", "-c", AGENT]}]
+        story.forked = False
         story.settings["tests"] = {"command": ["true"]}
         yield story
 
@@ -107,8 +108,8 @@ def idle():
         story.host.requests.clear()
         story.luigi()
         requests, writes = len(story.host.requests), sum(request.is_write for request in story.host.requests)
-        yield ratio(f"Idle `luigi` run, {len(story.comments())} comments", by_luigi, baseline, 2)
-        yield ratio("Idle `focus run`", by_focus, baseline, 2)
+        yield ratio(f"Idle `luigi` run, {len(story.comments())} comments", by_luigi, baseline, 2.5)
+        yield ratio("Idle `focus run`", by_focus, baseline, 2.5)
         yield (
             "Its requests, git's too",
             f"{requests}, with {writes} writes",

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.contract import Budget
-from pipeline.core.gate import judge_base, judge_candidate
 from pipeline.core.repeats import Repeats
 from tests.bench import gate_worlds as worlds
-from tests.bench.gate_worlds import drive, evaluator, patched, plan_for
+from tests.bench.gate_worlds import drive, evaluator, judge_base, judge_candidate, patched, plan_for
 
 SIBLINGS = 10
 GAINS = ("fix", "diffuse")

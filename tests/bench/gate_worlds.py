@@ -2,14 +2,16 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.core.contract import GateRules
-from pipeline.core.gate.protocol import Plan, Sample, Verdict
+from pipeline.core.gate import planner, verifier
+from pipeline.core.gate.samples import Experiment, Sample
+from pipeline.core.gate.verdict import Verdict
 from pipeline.core.repeats import Repeats
 
 FIXED_TO = 0.97
@@ -104,6 +106,31 @@ def _move(means, order, to, total):
         total -= step
 
 
+@dataclass(frozen=True)
+class Plan:
+    """What a decision begins with."""
+
+    rules: GateRules
+    blocking: Sequence
+    cases: Sequence
+    targets: Sequence
+    deterministic: bool
+    seed: int
+    base: Sequence = ()  # earlier samples
+    parent: Sequence | None = None  # None: the parent is the base
+
+    def experiment(self, **earlier):
+        return Experiment(self.rules, self.blocking, self.cases, self.targets, self.deterministic, earlier), self.seed
+
+
+def judge_base(plan):
+    return plan.experiment(base=())
+
+
+def judge_candidate(plan):
+    return plan.experiment(base=plan.base, candidate=(), **({} if plan.parent is None else {"parent": plan.parent}))
+
+
 class Run(NamedTuple):
     verdict: Verdict
     requests: list
@@ -120,20 +147,24 @@ class Run(NamedTuple):
 
 
 def drive(judging, evaluate, repeats=None):
-    """Answer a gate's requests with `evaluate(side, case)`, in the launches that the product would make.
+    """Answer the planner's requests with `evaluate(side, case)`, in the launches that the product would make.
 
     One `repeats` serves a baseline and all its children.
     """
-    requests, bought, launched, reply = [], {"base": [], "parent": [], "candidate": []}, [], None
+    experiment, seed = judging
+    method = verifier.method_for(experiment)
+    planning = planner.plan(experiment, method, seed)
+    requests, bought, launched = [], {"base": [], "parent": [], "candidate": []}, []
     repeats, commits = repeats or Repeats(), {"base": "base", "parent": "parent", "candidate": object()}
     while True:
         try:
-            request = judging.send(reply)
+            request = next(planning)
         except StopIteration as stop:
-            return Run(stop.value, requests, bought, launched)
+            return Run(verifier.judge(experiment, method, stop.value), requests, bought, launched)
         requests.append(request)
         reply = {side: [evaluate(side, case) for case in cases] for side, cases in request.items()}
         for side, cases in request.items():
+            experiment.add({side: list(zip(cases, reply[side], strict=True))})
             owed = defaultdict(list)
             for case, scores in zip(cases, reply[side], strict=True):
                 owed[case].append(scores)

@@ -6,13 +6,13 @@ from itertools import pairwise
 
 import pytest
 
+from pipeline.controller import controls
+from pipeline.controller.active_focus import ActiveFocus
+from pipeline.controller.connection import Connection
+from pipeline.controller.run import Run
 from pipeline.core.settings import load_settings
 from pipeline.record.replay import replay
-from pipeline.stages import controls
-from pipeline.stages.connection import Connection
-from pipeline.stages.context import Context
 from pipeline.tasks.dag import execute
-from pipeline.tasks.run import Run
 from tests.support.hosts import local_host
 from tests.support.steps import check_steps, steps_of
 from tests.support.story import Act, crashes, fixes, gives_up, sets, told
@@ -56,9 +56,8 @@ class Life:
         self.made.append(self.moves[len(self.made) % len(self.moves)])
         return MOVES[self.made[-1]](turn)
 
-    def context(self):
-        connection = Connection(load_settings(self.file))
-        return Context(connection, *connection.required())
+    def active(self):
+        return ActiveFocus.require(Connection(load_settings(self.file)))
 
     def once(self):
         run = Run(load_settings(self.file))
@@ -67,7 +66,7 @@ class Life:
         return run
 
     def scheduled_run(self):
-        idle, paid = self.context().next_step().do == "rest", self.story.paid
+        idle, paid = self.active().next_step().is_rest, self.story.paid
         self.once()
         assert not idle or self.story.paid == paid
 
@@ -94,11 +93,11 @@ class Life:
         self.story.lose_disk()
 
     def a_person_steers(self):
-        self.pick([controls.pause, controls.resume, controls.resume])(self.context())
+        self.pick([controls.pause, controls.resume, controls.resume])(self.active())
 
     def a_person_reviews(self):
         merge = self.pick([True, False])
-        for pr in self.context().observed.prs:
+        for pr in self.active().observed.prs:
             if pr.state == "open":
                 (self.story.host.merge_pr if merge and not pr.conflicts else self.story.host.close_pr)(pr.number)
 
@@ -111,21 +110,25 @@ class Life:
             self.check_promises()
 
     def check_promises(self):
-        story, ctx = self.story, self.context()
+        story, active = self.story, self.active()
         for (before, after), move in zip(pairwise(story.turns), self.made, strict=False):
             assert before.name == after.name or move == "give up"
-        checkpoints = list(ctx.history.checkpoints.values())
+        checkpoints = list(active.state.checkpoints.values())
         assert checkpoints[: len(self.seen)] == self.seen, "no result is ever changed or relabelled"
         self.seen = checkpoints
-        assert sum(not turn.context["resume"] for turn in story.turns) <= ctx.history.charged <= BUDGET["attempts"]
-        assert ctx.journal.spend.rollouts == len(story.rollouts) <= BUDGET["rollouts"]
-        assert ctx.journal.spend.turns == len(story.turns) and ctx.journal.spend.usd <= BUDGET["usd"]
+        assert (
+            sum(not turn.context["resume"] for turn in story.turns)
+            <= active.state.graph.attempts_used
+            <= BUDGET["attempts"]
+        )
+        assert active.record.spend.rollouts == len(story.rollouts) <= BUDGET["rollouts"]
+        assert active.record.spend.turns == len(story.turns) and active.record.spend.usd <= BUDGET["usd"]
         assert all(turn.context["stall"] < BUDGET["stall"] or turn.context["resume"] for turn in story.turns)
         assert sum(pr.state == "open" for pr in story.host.pull_requests()) <= 1
 
     def come_to_rest(self):
         self.story.probe = lambda _: {}
-        assert any(self.once().next_step().do == "rest" for _ in range(40)), "it never came to rest"
+        assert any(self.once().next_step().is_rest for _ in range(40)), "it never came to rest"
         paid = self.story.paid
         self.once()
         assert self.story.paid == paid
@@ -133,7 +136,7 @@ class Life:
         assert not replay(Connection(load_settings(self.file)).archive(None)).problems
 
 
-@pytest.mark.parametrize("seed", range(150 if os.environ.get("FOCUS_TEST_EXHAUSTIVE") else STORED_LIVES))
+@pytest.mark.parametrize("seed", range(150 if os.environ.get("FOCUS_TEST_EXHAUSTIVE") else 8))
 def test_a_random_life_keeps_the_promises_and_comes_to_rest(tmp_path, monkeypatch, seed):
     with local_host(tmp_path) as host, told(host, tmp_path, agents=("first", "second"), budget=BUDGET) as story:
         monkeypatch.setenv("STORY_KEY", story.env["STORY_KEY"])

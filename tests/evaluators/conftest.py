@@ -54,6 +54,9 @@ class Project:
     def scores(self, cases):
         return {result.case: result.scores for result in self.run(cases)}
 
+    def skipped(self, case):
+        return next(result.skipped for result in self.results if result.case == case)
+
     def feedback(self, case):
         return next(result.feedback for result in self.results if result.case == case)
 

@@ -331,7 +331,7 @@ class TestDeepEval:
         }, project.results
         assert project.results[0][2:] == ("Tone: scored 0.1, threshold 0.5. judged", 0.25)
         assert "judge: 500" in project.results[1].feedback
-        assert project.feedback("evals/test_bot.py::test_skip") == "SKIPPED"
+        assert project.skipped("evals/test_bot.py::test_skip")
 
         project.write({"calls.txt": ""})
         names = ["x::y", "[1]", "1", "1"]

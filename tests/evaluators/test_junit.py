@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pipeline.core.errors import ProgramError
 from pipeline.core.result import Result
 from pipeline.core.settings import Program
-from pipeline.programs.evaluator import SKIPPED, UnreadableResults
+from pipeline.programs.evaluator import UnreadableResults
 from pipeline.programs.junit import CHUNK_BYTES, KEPT, MAX_BYTES, Outcome, parse_junit
 from pipeline.programs.suite import run_suite
 from tests.support import tools
@@ -126,7 +126,10 @@ def test_a_runner_that_can_neither_list_nor_select(project):
         Result(failed, {"pass": 0.0}, "wrong queue\nat line 3", 0.0),
         Result(broken, None, "database <down>", 0.0),
     ]
-    assert project.run([failed, failed, skipped, "gone"]) == [listing.results[1], (skipped, {"pass": 0}, SKIPPED, 0)]
+    assert project.run([failed, failed, skipped, "gone"]) == [
+        listing.results[1],
+        Result(skipped, {"pass": 0}, "The test was skipped.", 0, skipped=True),
+    ]
     project.write({"report.xml": REPORT[:300]})
     with pytest.raises(UnreadableResults, match="not well-formed"):
         project.run([passed])

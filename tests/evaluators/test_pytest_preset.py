@@ -5,7 +5,6 @@ from collections import Counter
 import pytest
 
 from pipeline.core.errors import ProgramError
-from pipeline.programs.evaluator import SKIPPED
 from tests.support import tools
 
 PASS, FAIL = {"pass": 1.0}, {"pass": 0.0}
@@ -71,7 +70,7 @@ def test_outcomes(project):
         **dict.fromkeys(["skips_itself", "never_run", "worded_like_a_pass"], FAIL),
         **dict.fromkeys(["fixture", "teardown", "xfail_fixture"], None),
     }
-    skipped = [result.case for result in project.results if result.feedback == SKIPPED]
+    skipped = [result.case for result in project.results if result.skipped]
     assert skipped == ["tests/test_a.py::test_skips_itself", "tests/test_a.py::test_never_run"]
     assert "'sales' == 'billing'" in project.feedback("tests/test_a.py::test_fail")
     assert "database is down" in project.feedback("tests/test_a.py::test_fixture")
@@ -107,7 +106,7 @@ def test_a_bad_patch_costs_only_the_cases_that_it_breaks(project):
     expected = {"test_skips.py": FAIL, "test_well.py": PASS}
     assert project.scores(cases) == {case: expected.get(case.partition("::")[0]) for case in cases}
     assert "SyntaxError" in project.feedback("test_syntax.py::test_b")
-    assert project.feedback("test_skips.py::test_a") == SKIPPED
+    assert project.skipped("test_skips.py::test_a")
     project.write({"conftest.py": "import absent_at_root"})
     assert project.run(cases) == []
     assert not project.exit.ok and "absent_at_root" in project.exit.log

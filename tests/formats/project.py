@@ -5,11 +5,11 @@ A case is a file in `src` that holds its chance to pass. The test writes the age
 
 import json
 import os
-import subprocess
-import sys
+import time
 
+from tests.support.forked import Forked
 from tests.support.hosts import LocalHost, git
-from tests.support.story import contract, toml
+from tests.support.story import ACTOR, contract, toml
 
 # The evaluator is deterministic in the first mode and noisy in the others.
 MODES = ["exact", "auto", "paired", "significant", "strict", "threshold"]
@@ -38,7 +38,7 @@ class Project:
         self.folder, self.mode, self.host = folder, mode, LocalHost(folder / "forge")
         self.turns = folder / "turns"
         self.turns.mkdir()
-        (self.turns / "any").write_text(fixing(*range(1, 9)))
+        (self.turns / "any").write_text(fixing(*range(1, 9)) + "rm -f src/bug")
         settings = {
             "forge": self.host.settings | {"lease_seconds": 8},
             "policy": {"allow": ["src/**"]},
@@ -74,10 +74,12 @@ class Project:
         git(clone, "commit", "-qm", "Change")
         git(clone, "push", "-q", self.host.git_url, "main")
 
+    def as_of(self, seconds):
+        """Set the controller's clock, so that a stored baseline has not aged."""
+        self.env |= {"PYTHONPATH": str(ACTOR.with_name("clock")), "STORY_SECONDS_LATER": str(seconds - time.time())}
+
     def start(self, *arguments):
-        command = [sys.executable, "-m", "pipeline", *arguments]
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen(command, cwd=self.folder, env=self.env, **options)
+        return Forked("focus", arguments, self.folder, self.env)
 
     def stored(self, folder):
         """The lines of the record's files in `folder`, parsed."""

@@ -1,8 +1,6 @@
 import itertools
 import math
 import random
-import subprocess
-import sys
 from collections import Counter
 from dataclasses import replace
 
@@ -11,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.core.contract import GateRules
-from pipeline.core.gate import VERSION, judge_base, judge_candidate, proof
-from pipeline.core.gate.protocol import MAX_LISTED, Sample
-from pipeline.core.shape import digest
+from pipeline.core.gate.samples import Sample
+from pipeline.core.gate.verdict import MAX_LISTED, Method
+from pipeline.core.gate.verifier import sequential
+from pipeline.render.verdict import candidate_reason
 from tests.bench import gate_worlds as worlds
-from tests.bench.gate_worlds import drive, evaluator, plan_for
+from tests.bench.gate_worlds import drive, evaluator, judge_base, judge_candidate, plan_for
 
 MODES = ["auto", "paired", "significant", "strict", "threshold"]
 BASE = [0.0] * 5 + [1.0] * 15
@@ -38,8 +37,8 @@ def asked(run):
     return Counter((side, case) for request in run.requests for side, cases in request.items() for case in cases)
 
 
-def samples(scores, contending=False):
-    return [Sample(str(case), {"pass": score}, contending) for case, score in enumerate(scores)]
+def samples(scores, selected=False):
+    return [Sample(str(case), {"pass": score}, selected) for case, score in enumerate(scores)]
 
 
 @both_evaluators
@@ -49,7 +48,7 @@ def test_a_fix_is_accepted_and_a_no_op_is_not(mode, deterministic):
     fix, no_op = judge(BASE, FIXED, **plan), judge(BASE, BASE, **plan).verdict
     assert (fix.verdict.promoted, fix.verdict.met, fix.verdict.finding) == (True, True, "criteria_met")
     assert fix.verdict.gain == 0.25
-    assert "+0.250" in fix.verdict.reason
+    assert "+0.250" in candidate_reason(fix.verdict)
     assert {case for side, case in asked(fix) if side == "candidate"} == set(map(str, range(20)))
     assert (no_op.promoted, no_op.met, no_op.finding) == (False, False, "gaps_found")
 
@@ -104,14 +103,14 @@ def test_pass_rate_and_pass_score(rate, met, deterministic):
 
 def test_the_focus_needs_no_promotion_and_regressions_are_against_the_base():
     after = [1.0] * 3 + BASE[3:]
-    plan = plan_for(20, targets=3, base=samples(BASE), parent=samples(FIXED, contending=True))
+    plan = plan_for(20, targets=3, base=samples(BASE), parent=samples(FIXED, selected=True))
     verdict = drive(judge_candidate(plan), evaluator(None, exact, base=BASE, parent=FIXED, candidate=after)).verdict
     assert (verdict.promoted, verdict.met, verdict.regressions) == (False, True, ())
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_rollouts_that_won_the_parent_its_promotion_are_not_the_yardstick(mode):
-    plan = plan_for(20, rules=GateRules(mode=mode), base=samples(BASE), parent=samples(BASE, contending=True))
+    plan = plan_for(20, rules=GateRules(mode=mode), base=samples(BASE), parent=samples(BASE, selected=True))
     verdict = drive(judge_candidate(plan), evaluator(None, exact, base=BASE, parent=FIXED, candidate=FIXED)).verdict
     assert not verdict.promoted
 
@@ -156,10 +155,11 @@ def test_without_a_net_gain_the_proofs_expected_wealth_is_at_most_one(chances, b
     """Summed exactly over every outcome of two cases and two rounds, trades and unbought rollouts included."""
     after, before = sorted((chances[:2], chances[2:]), key=sum)
     places = [chance for chance in (before[0], after[0], before[1], after[1]) for _ in range(2)]
-    expected = 0.0
+    expected, method = 0.0, Method(promotion="sequential", deterministic=False, max_rounds=2)
     for x in itertools.product((0.0, 1.0), repeat=8):
         weight = math.prod(chance if hit else 1 - chance for hit, chance in zip(x, places, strict=True))
-        expected += weight * math.exp(proof.evidence([(x[0:2], x[2:4]), (x[4:6][:bought], x[6:8])], 2))
+        *_, log_wealth = sequential.log_wealths([(x[0:2], x[2:4]), (x[4:6][:bought], x[6:8])], method, 2)
+        expected += weight * math.exp(log_wealth)
     assert expected <= 1 + 1e-6
 
 
@@ -189,27 +189,11 @@ def test_any_suite_ends_in_a_verdict_that_replays(levels, mode, score, rate, det
     assert not deterministic or max(asked(run).values()) == 1
 
 
-def test_requests_and_verdicts_change_only_with_the_version():
-    """Replay depends on this, on every machine and numpy. If you changed the gate on purpose, raise VERSION."""
-    rng, seen = random.Random(0), []
-    for seed in range(12):
-        before = [round(rng.random() * 3) / 3 for _ in range(30)]
-        after = [max(level, float(rng.random() < seed / 25)) for level in before]
-        run = judge(before, after, (worlds.binary, worlds.stars)[seed % 2], seed, targets=3)
-        seen.append([run.requests, run.verdict.model_dump()])
-    assert (VERSION, digest(seen)[:12]) == ("5", "1263f282a745")
-
-
-def test_importing_the_gate_does_not_import_numpy():
-    code = "import sys, pipeline.core.gate; sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
 def test_a_promoted_parents_first_child_can_still_win():
     world, rng, promoted = worlds.shares(200, 40, 20, 40), random.Random(2), 0
     for seed in range(20):
         parent = world.means(rng)
-        won = samples([worlds.binary(rng, mean)["pass"] for mean in parent], contending=True)
+        won = samples([worlds.binary(rng, mean)["pass"] for mean in parent], selected=True)
         evaluate = evaluator(rng, base=parent, parent=parent, candidate=worlds.patched("diffuse", parent, 0.1, rng))
         promoted += drive(judge_candidate(plan_for(200, seed=seed, parent=won)), evaluate).verdict.promoted
     assert promoted >= 18

@@ -2,10 +2,9 @@
 
 import random
 
-from pipeline.core import gate
 from pipeline.core.contract import GateRules
-from pipeline.core.evidence import drive
-from pipeline.core.gate.protocol import Plan, Sample
+from pipeline.core.gate.samples import Sample
+from tests.bench.gate_worlds import Plan, drive, judge_candidate
 
 
 def decide(seed):
@@ -17,15 +16,11 @@ def decide(seed):
     def roll(rates, case):
         return {"right": float(chance.random() < rates[case])}
 
-    def answer(_, request):
-        return {
-            side: [roll(patched if side == "candidate" else base, c) for c in cases] for side, cases in request.items()
-        }
-
     samples = [Sample(case, roll(base, case), False) for case in base]
+    plan = Plan(GateRules(), ["right"], list(base), list(targets), False, seed, samples)
     verdict = drive(
-        gate.judge_candidate(Plan(GateRules(), ["right"], list(base), list(targets), False, seed, samples)), answer
-    )
+        judge_candidate(plan), lambda side, case: roll(patched if side == "candidate" else base, case)
+    ).verdict
     return verdict, (sum(patched.values()) - sum(base.values())) / len(base)
 
 

@@ -14,6 +14,7 @@ from pipeline.core.settings import Settings
 from pipeline.core.text import Secrets
 from pipeline.programs.launcher import Launcher
 from tests.support import tools
+from tests.support.forked import Forked
 from tests.support.hosts import git
 from tests.support.story import toml
 
@@ -52,9 +53,8 @@ class Team:
         (self.bin / program).chmod(0o755)
 
     def focus(self, *arguments, ok=True, cwd="."):
-        command = [sys.executable, "-m", "pipeline", *arguments]
-        done = subprocess.run(command, cwd=self.root / cwd, env=self.env, capture_output=True, text=True, timeout=600)
-        output = done.stdout + done.stderr
+        done = Forked("focus", arguments, self.root / cwd, self.env)
+        output = done.communicate(timeout=600)[0]
         assert not re.search("(?m)^Traceback", output), output
         assert (done.returncode == 0) == ok, output
         return output

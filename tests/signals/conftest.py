@@ -25,6 +25,7 @@ from pipeline.signals.produce import produce
 from pipeline.signals.window import Window
 from tests.support import tools
 from tests.support.chat import chat_server
+from tests.support.forked import Forked
 from tests.support.github_http import Response, json_response, serving
 from tests.support.hosts import git
 
@@ -101,8 +102,7 @@ class Team:
         produce(settings, Window(period, date.fromisoformat(first), settings.reports.timezone))
 
     def start(self, *arguments):
-        command = [sys.executable, "-m", "luigi", "--module", "pipeline", *arguments]
-        self.started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True))
+        self.started.append(Forked("luigi", ["--module", "pipeline", *arguments], Path.cwd(), os.environ))
         return self.started[-1]
 
     def luigi(self, *arguments, ok=True):

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from tests.support.crew import until
 from tests.support.github_http import drop
 
 DAILY = ("DailyReport", "--date", "2025-03-03")
@@ -24,7 +25,7 @@ def today(zone):
 
 def test_importing_the_tasks_needs_no_settings_and_nothing_heavy(team):
     (team.folder / "focus.toml").unlink()
-    code = "import sys, pipeline.tasks.reports; print(*{'sqlalchemy', 'pipeline.signals.produce'} & set(sys.modules))"
+    code = "import sys, pipeline.tasks.signals; print(*{'sqlalchemy', 'pipeline.signals.produce'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
 
 
@@ -95,7 +96,7 @@ def test_two_runs_at_once_measure_and_send_once(team, each_database):
     first = team.start(*DAILY)
     assert measuring.wait(120)
     second = team.start(*DAILY, "--workers", "1")  # Luigi's own lock stops only the very same command line
-    assert any("Waiting for another report run" in line for line in second.stdout)
+    until(lambda: "Waiting for another report run" in second.output, lambda: second.output)
     go_on.set()
     assert (first.wait(120), second.wait(120)) == (0, 0)
     assert (len(team.paid), len(team.chat.messages)) == (3, 1)

@@ -20,11 +20,11 @@ def sh(folder, *command, **env):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("source", ["wheel", "git URL"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git URL", marks=pytest.mark.presets)])
 def test_the_demo_and_the_luigi_command_run(tmp_path, source):
     tool, copy = uv.find_uv_bin(), tmp_path / "source"
     for name in ("pipeline", "schemas"):
-        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"), symlinks=True)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, copy)
     if source == "wheel":

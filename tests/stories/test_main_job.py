@@ -21,6 +21,11 @@ def test_two_attempts_climb_to_a_draft_and_a_repeat_pays_for_nothing(tell, on):
     assert story.turns[1].sources["src/T-1"] == "1\n", "the second attempt starts from the first"
     assert "### Attempt 1" in story.turns[1].brief and "+++ b/src/T-1" in story.turns[1].brief
     assert story.paid == (2, 12) and story.checks == ["tests"] * 3
+    check_the_pr_holds_the_validated_tree(story)
+    check_a_repeat_pays_for_nothing(story)
+
+
+def check_the_pr_holds_the_validated_tree(story):
     [pr] = story.host.pull_requests()
     validated = story.checkpoints("candidate")[-1]["candidate_sha"]
     assert pr.draft and pr.head == f"focus/{story.issue}/pr-1" and f"Refs #{story.issue}" in pr.body
@@ -29,6 +34,8 @@ def test_two_attempts_climb_to_a_draft_and_a_repeat_pays_for_nothing(tell, on):
     assert f"focus/{story.issue}/attempt-2-{validated[:12]}" in story.branches()
     assert "[skip ci]" in story.git("log", "-1", validated) and "skip ci" not in story.git("log", "-1", pr.head)
 
+
+def check_a_repeat_pays_for_nothing(story):
     before = story.comments(), story.git("for-each-ref"), story.paid
     story.lose_disk()
     assert "waiting for review" in story.luigi()

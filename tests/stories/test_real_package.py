@@ -5,6 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 from pipeline.cli.demo import search
 from tests.support import tools
 from tests.support.hosts import gitea_host, gitea_server
@@ -13,6 +15,7 @@ PACKAGE, MODULE = "toolz==1.0.0", "toolz/itertoolz.py"
 PYTEST = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
 
 
+@pytest.mark.presets
 def test_a_one_token_fault_in_a_third_party_package_ends_in_a_draft_pr(tell, monkeypatch):
     [installed] = tools.venv(PACKAGE).glob("lib/*/site-packages")
     with gitea_server() as server, gitea_host(server) as host:

@@ -190,3 +190,15 @@ def test_the_log_of_a_runner_that_ran_holdout_cases_is_not_kept(tell, priced):
     story, _ = with_junit(tell, priced, cases={"T-1": "error", "K-1": 1, "H-1": 0})
     story.run(ok=False)
     assert story.timeline() == ["inconclusive"] and "expected 1-h" not in story.published()
+
+
+@pytest.mark.parametrize("program", ["setup", "list_command"])
+def test_setup_and_the_list_command_cannot_spend(tell, priced, program):
+    story = tell()
+    calls, command = priced(story), [*PYTHON, "-c", f"{ASK}\nask()"]
+    if program == "setup":
+        story.settings["setup"] = {"command": command, "gateways": ["model"]}
+    else:
+        story.settings["evaluator"] |= {"list_command": command, "gateways": ["model"]}
+    assert "402" in story.run(ok=False)
+    assert not calls and story.timeline() == ["environment"]

@@ -311,3 +311,9 @@ def test_one_message_a_result_and_a_chat_outage_loses_nothing(tell, kind):
         [message] = chat.messages
     assert story.checkpoints("draft_pr")[0]["id"][:12] in message and story.host.pull_requests()[0].url in message
     assert story.timeline()[-2:] == ["draft_pr", "notification"] and story.paid == (2, 12)
+
+
+def test_a_budget_that_is_lowered_just_before_a_turn_holds_for_it(tell):
+    story = tell(budget={"usd": 5})
+    story.script = [Act(fixes("T-1").write, report=fixes().report, then=lambda: story.edit(budget={"usd": 0.4}))]
+    assert "budget.usd" in story.run() and len(story.turns) == 1

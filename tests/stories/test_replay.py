@@ -68,6 +68,19 @@ def test_a_verdict_that_the_evidence_does_not_give(done):
         assert f"{comment_of(done, 'candidate_gate').url}: its verdict is not what" in replay_of(done, change)
 
 
+def test_a_verdict_from_a_weaker_test(done):
+    def lower_the_odds(export):
+        log = "".join(export["files"].values())
+        assert '"odds":40' in log
+        path, text = next((p, text) for p, text in export["files"].items() if '"stage":"candidate_gate"' in text)
+        fields = json.loads(text)
+        fields["artifact"]["verdict"]["method"]["odds"] = 2
+        del fields["id"]
+        export["files"][path] = json.dumps({**fields, "id": digest(fields)})
+
+    assert "method.odds" in replay_of(done, lower_the_odds)
+
+
 def test_a_broken_chain(done):
     output = replay_of(
         done, lambda export: forge_everywhere(export, "tests", lambda fields: fields.update(inputs=["0" * 64]))

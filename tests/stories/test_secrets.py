@@ -25,6 +25,7 @@ def story(request, tell):
 
 
 def test_programs_find_nothing_that_was_not_given_to_them(story):
+    story.forked = False  # so that the controller's secrets are where /proc would show them
     places = (
         f"{story.folder}/home/.netrc ~/.netrc {story.folder}/.env evals/private/key.txt /proc/*/environ /proc/*/cmdline"
     )

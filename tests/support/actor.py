@@ -1,12 +1,24 @@
-"""The agent, evaluator, tests and probe of a story. It runs in the sandbox, and asks the story what to do through a gateway."""
+"""The agent, evaluator, tests and probe of a story. It runs in the sandbox, and asks the story what to do through a gateway.
 
+The tests launch it thousands of times, so it imports as little as it can: `pathlib` and `socket` would double its start-up.
+"""
+
+import _socket
 import json
 import os
-import socket
-import subprocess
 import sys
 import time
-from pathlib import Path
+
+
+def read(path):
+    with open(path, errors="replace") as file:
+        return file.read()
+
+
+def write(path, text):
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    with open(path, "w") as file:
+        file.write(text)
 
 
 def ask(what, **facts):
@@ -14,54 +26,60 @@ def ask(what, **facts):
     body = json.dumps(facts).encode()
     head = f"POST /{rest.strip('/')}/{what} HTTP/1.0\r\n".replace("//", "/")
     head += f"Host: {host}\r\nx-api-key: {os.environ['STORY_KEY']}\r\nContent-Length: {len(body)}\r\n\r\n"
-    with socket.create_connection((host.partition(":")[0], int(host.partition(":")[2]))) as link:
-        link.sendall(head.encode() + body)
-        answer = b"".join(iter(lambda: link.recv(1 << 16), b""))
+    link = _socket.socket()
+    link.connect((host.partition(":")[0].encode(), int(host.partition(":")[2])))
+    link.sendall(head.encode() + body)
+    answer = b"".join(iter(lambda: link.recv(1 << 16), b""))
+    link.close()
     return json.JSONDecoder().raw_decode(answer[answer.index(b"{") :].decode())[0]
+
+
+def sources():
+    files = os.scandir("src") if os.path.isdir("src") else ()
+    return {file.name: read(file.path) for file in files if file.is_file()}
 
 
 def values(cases):
     """What the code under test does on each case: the content of `src/<case>`."""
-    return {case: Path("src", case).read_text().strip() if Path("src", case).is_file() else "0" for case in cases}
+    return {case: read(f"src/{case}").strip() if os.path.isfile(f"src/{case}") else "0" for case in cases}
 
 
 def shell(script):
+    import subprocess
+
     done = subprocess.run(["sh", "-c", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     return done.stdout.decode(errors="replace")
 
 
 def agent(name):
-    context = json.loads(Path(os.environ["FOCUS_CONTEXT"]).read_text())
-    sources = {str(path): path.read_text(errors="replace") for path in Path("src").glob("*") if path.is_file()}
     act = ask(
         "turn",
         name=name,
         brief=sys.stdin.read(),
-        context=context,
-        sources=sources,
-        home=[p.name for p in Path.home().iterdir()],
+        context=json.loads(read(os.environ["FOCUS_CONTEXT"])),
+        sources={f"src/{name}": text for name, text in sources().items()},
+        home=os.listdir(os.environ["HOME"]),
     )
     for path, text in act["write"].items():
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(text)
+        write(path, text)
     if act["shell"]:
         ask("saw", role="agent", output=shell(act["shell"]))
     if act["then"]:
         ask("then")
     if act["report"]:
-        Path(os.environ["FOCUS_REPORT"]).write_text(json.dumps(act["report"]))
+        write(os.environ["FOCUS_REPORT"], json.dumps(act["report"]))
     print(act["say"])
     time.sleep(act["sleep"])
     sys.exit(act["exit"])
 
 
 def evaluator():
-    cases = Path(os.environ["FOCUS_CASES"]).read_text().splitlines()
+    cases = read(os.environ["FOCUS_CASES"]).splitlines()
     plan = ask("launch", cases=cases, values=values(cases), seed=os.environ["FOCUS_SEED"])
     if plan["shell"]:
         ask("saw", role="evaluator", output=shell(plan["shell"]))
     batches = (ask("case", case=case, value=values([case])[case])["lines"] for case in cases)
-    with Path(os.environ["FOCUS_RESULTS"]).open("a") as results:
+    with open(os.environ["FOCUS_RESULTS"], "a") as results:
         for lines in batches if plan["lines"] is None else [plan["lines"]]:
             results.writelines(json.dumps(line) + "\n" for line in lines)
             results.flush()
@@ -69,13 +87,11 @@ def evaluator():
 
 
 def check(role):
-    plan = ask(
-        role, sources={path.name: path.read_text(errors="replace") for path in Path("src").glob("*") if path.is_file()}
-    )
+    plan = ask(role, sources=sources())
     if plan.get("shell"):
         ask("saw", role=role, output=shell(plan["shell"]))
     if plan.get("junit"):
-        Path(os.environ["FOCUS_RESULTS"]).write_text(plan["junit"])
+        write(os.environ["FOCUS_RESULTS"], plan["junit"])
     print(plan.get("say", ""))
     sys.exit(plan.get("exit", 0))
 

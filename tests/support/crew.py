@@ -1,10 +1,9 @@
 """`focus worker` processes for a story, each in a folder of its own."""
 
-import subprocess
-import sys
 import time
 from contextlib import contextmanager
 
+from tests.support.forked import Forked
 from tests.support.story import toml
 
 SECRET = "made-up-secret-5be1c07a94d2f8e3a6b0"
@@ -22,19 +21,17 @@ def use_luigid(folder, url):
 
 
 class Worker:
-    def __init__(self, folder, url, settings, env):
+    def __init__(self, folder, url, settings, env, forked):
         self.folder = folder
         folder.mkdir()
         use_luigid(folder, url)
         (folder / "focus.toml").write_text("".join(f"{k} = {toml(v)}\n" for k, v in settings.items() if v is not None))
         env = {name: value for name, value in env.items() if value is not None}
-        with (folder / "log").open("w") as log:
-            command = [sys.executable, "-m", "pipeline", "worker"]
-            self.process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
+        self.process = Forked("focus", ["worker"], folder, env, new_interpreter=not forked)
 
     @property
     def log(self):
-        return (self.folder / "log").read_text()
+        return self.process.output
 
     def says(self, words):
         until(lambda: words in self.log or self.process.poll() is not None, lambda: self.log)
@@ -53,7 +50,7 @@ class Crew:
         """With the story's settings and variables, except for these. None leaves one out."""
         story = self.story
         folder = story.folder.with_name(f"{story.folder.name}-worker-{len(self.workers)}")
-        self.workers.append(Worker(folder, self.url, story.settings | settings, story.env | (env or {})))
+        self.workers.append(Worker(folder, self.url, story.settings | settings, story.env | (env or {}), story.forked))
         return self.workers[-1]
 
     def hire(self, count=1, **options):

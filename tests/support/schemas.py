@@ -4,22 +4,23 @@ import json
 from pathlib import Path
 
 from pipeline.core.checkpoint import Checkpoint
-from pipeline.core.evidence import Measurement, Rollout, Roster
 from pipeline.core.lease import RecordState
+from pipeline.core.manifest import CaseManifest
+from pipeline.core.rollouts import Measurement, Rollout
 
 FOLDER = Path(__file__).parents[2] / "schemas"
 MODELS = {
-    "checkpoint": Checkpoint,
-    "rollout": Rollout,
-    "roster": Roster,
-    "record-state": RecordState,
-    "measurement": Measurement,
+    "checkpoint.v2": Checkpoint,
+    "rollout.v1": Rollout,
+    "roster.v1": CaseManifest,
+    "record-state.v1": RecordState,
+    "measurement.v1": Measurement,
 }
 
 
 def generated():
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return {f"{name}.v1.json": dialect | model.model_json_schema() for name, model in MODELS.items()}
+    return {f"{name}.json": dialect | model.model_json_schema() for name, model in MODELS.items()}
 
 
 def published(name):

@@ -17,7 +17,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
-from pipeline.core.checkpoint import carried_by
+from pipeline.core.checkpoint import checkpoint_lines
+from tests.support.forked import Forked
 from tests.support.hosts import git
 
 ACTOR = Path(__file__).with_name("actor.py")
@@ -81,6 +82,8 @@ def toml(value):
 
 
 class Story:
+    forked = True  # a command skips its imports; see `forked.py`
+
     def __init__(self, host, folder, url, cases=CASES, files=None, agents=("first",), **focus):
         self.host, self.folder, self.clone = host, folder, folder / "clone"
         self.turns, self.launches, self.rollouts, self.saw, self.checks = [], [], [], [], []
@@ -155,6 +158,9 @@ class Story:
 
     def start(self, *arguments, module="pipeline", **overrides):
         env = {**self.env, "FOCUS_CONFIG": self.write_settings(**overrides).name}
+        if self.forked:
+            self.process = Forked("focus" if module == "pipeline" else module, arguments, self.folder, env)
+            return self.process
         command = [sys.executable, "-m", module, *map(str, arguments)]
         self.process = subprocess.Popen(
             command, cwd=self.folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -185,7 +191,7 @@ class Story:
         return self.host.comments(self.issue)
 
     def checkpoints(self, stage=None):
-        every = [json.loads(line) for comment in self.comments() for line in carried_by(comment.body)]
+        every = [json.loads(line) for comment in self.comments() for line in checkpoint_lines(comment.body)]
         return [checkpoint for checkpoint in every if stage in (None, checkpoint["stage"])]
 
     def timeline(self):

@@ -1,9 +1,10 @@
 """Records written directly, for sizes and samplings that would take a story too long to reach."""
 
-from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Gate, Scope, Stored
+from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Gate, Scope, StoredObject
 from pipeline.core.contract import Focus
-from pipeline.core.evidence import Rollout, Roster
-from pipeline.core.gate.protocol import Verdict
+from pipeline.core.gate.verdict import Verdict
+from pipeline.core.manifest import CaseManifest
+from pipeline.core.rollouts import Rollout
 from pipeline.forge.base import Comment
 from pipeline.record import layout
 from pipeline.record.archive import Archive
@@ -13,17 +14,20 @@ BASE = "b" * 40
 
 def verdict(gain=0.0, margin=0.0):
     rest = {"gate": "0", "met": False, "finding": "gaps_found", "regressions": (), "regression_count": 0}
-    return Verdict(promoted=gain > margin, gain=gain, margin=margin, reason="A reason.", **rest)
+    return Verdict(promoted=gain > margin, gain=gain, margin=margin, reason="not_met", **rest)
 
 
 def archive(base, attempts=(), deterministic=False, url="https://forge.invalid/comment"):
     """`base` and each attempt's `scores` map a case to its rollouts' scores, where None is an error."""
     focus = Focus(focus=1, status="active", goal="Route every ticket.", blocking=("right",))
     rest = {"deterministic": deterministic, "holdout": (), "scorer": ()}
-    roster = Roster(focus=focus, cases=dict.fromkeys(base, ""), targets=tuple(base), **rest).model_dump_json()
-    stored, scope = Stored(id=layout.object_id(roster.encode()), published=True), Scope(1, focus.digest, BASE, "e" * 64)
+    manifest = CaseManifest(focus=focus, cases=dict.fromkeys(base, ""), targets=tuple(base), **rest).model_dump_json()
+    stored, scope = (
+        StoredObject(id=layout.object_id(manifest.encode()), published=True),
+        Scope(1, focus.digest, BASE, "e" * 64),
+    )
     first = Baseline(
-        round="r", programs="f" * 64, roster=stored, cases=len(base), held_out=0, score=0, verdict=verdict()
+        round="r", programs="f" * 64, manifest=stored, cases=len(base), held_out=0, score=0, verdict=verdict()
     )
     log, rollouts, parent = [Checkpoint.make(scope, first)], [_rollouts(0, BASE, base)], BASE
     for number, attempt in enumerate(attempts, 1):
@@ -35,7 +39,7 @@ def archive(base, attempts=(), deterministic=False, url="https://forge.invalid/c
         parent = gate.offer_sha or parent
     files = {layout.numbered("log", at): checkpoint.text() for at, checkpoint in enumerate(log)}
     files |= {layout.numbered(layout.rollouts_folder("r"), at): text for at, text in enumerate(rollouts)}
-    files[layout.object_path(stored.id)] = roster
+    files[layout.object_path(stored.id)] = manifest
     comments = [Comment(at, checkpoint.line(), "bot", url) for at, checkpoint in enumerate(log)]
     return Archive(issue=1, login="bot", comments=comments, files=files, trees={})
 

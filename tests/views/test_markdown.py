@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from pipeline.core import markdown as md
-from pipeline.core.checkpoint import carried_by
+from pipeline.core.checkpoint import checkpoint_lines
 from pipeline.core.text import clean, one_line
+from pipeline.render import markdown as md
 
 PIECES = [
     *"`\\|*_~<>&#@![]()$-+=:./ \n\r\t\x00\x1b\u2028\u202e1a界😀",
@@ -43,7 +43,7 @@ def plain(text):
 @given(texts, limits)
 def test_nothing_is_left_that_a_forge_acts_on(text, limit):
     for written in (md.defuse(text), md.inert(text, limit), md.quoted(text, limit), md.prose(text, limit)):
-        assert not ACTS.search(written) and not carried_by(written)
+        assert not ACTS.search(written) and not checkpoint_lines(written)
     assert plain(md.defuse(text)) == plain(text)
 
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from pipeline.cli.report import page
-from pipeline.cli.report.timeline import Timeline
+from pipeline.render.html import page
+from pipeline.render.html.timeline import Timeline
 from tests.support.story import crashes, fixes, sets
 from tests.views.records import archive
 
@@ -54,7 +54,7 @@ def test_the_report_tells_the_whole_search_and_an_export_gives_the_same_page_off
     ]
     assert tab.locator("#lineage .figure").all_inner_texts() == ["0.33", "0.00", "0.67", "", "0.33", "0.67", "1.00"]
     assert tab.locator("#lineage mark").all_inner_texts() == ["1 error", "new base"]
-    assert "from the base, carrying attempt 2" in tab.inner_text("#at-5 summary")
+    assert "from the base, rebasing attempt 2" in tab.inner_text("#at-5 summary")
     assert states(tab, "K-1") == ["pass", "fail", "pass", "pass", "pass", "pass"]
     tab.click("#scores a[href='#at-2'] circle")
     tab.wait_for_selector("#at-2[open]")

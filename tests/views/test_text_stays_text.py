@@ -106,7 +106,7 @@ def test_luigid_shows_each_stage_with_its_progress_status_and_checkpoint(tell, t
     try:
         assert reached.wait(300)
         row = open_status(tab, scheduler, "Challenger")
-        assert "RUNNING" in row.inner_text() and "issue=1, attempt=1" in row.inner_text()
+        assert "RUNNING" in row.inner_text() and "issue=1, round=1, attempt=1" in row.inner_text()
         assert "digest" not in row.inner_text() and "0 of 4" in text_of(tab, "#statusMessageModal pre")
     finally:
         go.set()

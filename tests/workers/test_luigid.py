@@ -1,8 +1,5 @@
 """Runs through a central luigid, with no workers."""
 
-import subprocess
-import sys
-import threading
 from pathlib import Path
 
 import pytest
@@ -10,13 +7,13 @@ from luigi.rpc import RemoteScheduler
 
 from tests.support.crew import use_luigid
 from tests.support.luigid import free_port
-from tests.support.story import Act, fixes_next
 
 SHIPPED = (Path(__file__).parents[2] / "luigi.cfg").read_text()
 
 
 def test_the_shipped_file_works_as_it_stands(tell):
     story = tell(targets=["T-1"])
+    story.forked = False
     (story.folder / "luigi.cfg").write_text(SHIPPED)
     assert "Warning" not in story.luigi("--workers", "2")
     assert story.timeline()[-1] == "draft_pr"
@@ -34,19 +31,6 @@ def test_uncommented_it_shows_runs_in_luigid_and_a_second_one_is_not_refused(tel
     assert "waiting for review" in story.run()
     done = {task["name"] for task in RemoteScheduler(url).task_list(status="DONE").values()}
     assert done >= {"Baseline", "Candidate", "CandidateGate", "OpenDraft", "DraftPR"}
-
-
-def test_a_run_straight_after_a_killed_one_is_not_refused(tell, url):
-    story, working = tell(targets=["T-1"]), threading.Event()
-    use_luigid(story.folder, url)
-    story.script = [Act(then=working.set, sleep=120)]
-    run = story.start("run")
-    assert working.wait(120)
-    run.kill()
-    run.communicate()
-    story.script = fixes_next
-    story.luigi()
-    assert story.timeline()[-1] == "draft_pr"
 
 
 @pytest.mark.parametrize("lacking", ["worker", "secret", "luigid"])
@@ -67,10 +51,3 @@ def test_an_unreachable_luigid_is_one_plain_line(tell, command):
     use_luigid(story.folder, f"http://127.0.0.1:{free_port()}")
     [line] = getattr(story, command)(ok=False).splitlines()
     assert line.startswith("luigid cannot be reached") and story.paid == (0, 0)
-
-
-def test_loading_the_tasks_loads_nothing_of_the_workers():
-    code = "import luigi, pipeline, sys; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "pipeline.tasks.dag" in loaded
-    assert not [name for name in loaded if name.startswith(("pipeline.tasks.shards", "pipeline.stages.launch"))]

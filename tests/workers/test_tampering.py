@@ -15,7 +15,7 @@ from luigi.rpc import RemoteScheduler
 
 from pipeline.core.result import Result
 from pipeline.core.settings import WorkerSettings
-from pipeline.tasks.shards.messages import Ending, Reply, Report, Seal
+from pipeline.evaluation.workers.messages import Ending, Reply, Seal, ShardStatus
 from tests.support.crew import SECRET, until
 
 PUT, GET = "add_scheduler_message_response", "get_scheduler_message_response"
@@ -55,15 +55,19 @@ def test_forged_and_replayed_results_are_ignored_and_nothing_is_readable(relay, 
     story, crew = staff(count=6, through=relay.url, holdout=["K-4", "K-5"], table={"min_cases": 2})
     crew.hire()
     ours, told = seal(SECRET), {}
-    lie = Report(taker="x", number=10**6, results=(Result("T-1", {"right": 1}),), ending=Ending())
+    lie = ShardStatus(taker="x", number=10**6, results=(Result("T-1", {"right": 1}),), ending=Ending())
 
     def instead(call):
         """Each of the worker's reports is preceded by forgeries, and by every earlier one that held results."""
         shard = call["task_id"]
-        if call["message_id"] != "Report":
+        if call["message_id"] != "ShardStatus":
             return None
         forged = [seal(SECRET[::-1]).close(lie, shard), ours.close(lie, "another shard"), lie.model_dump_json(), ["?"]]
-        old = [c["response"] for c in relay.sent("Report") if ours.open(Report, c["response"], c["task_id"]).results]
+        old = [
+            c["response"]
+            for c in relay.sent("ShardStatus")
+            if ours.open(ShardStatus, c["response"], c["task_id"]).results
+        ]
         lies = [*forged, *old[:2], *old[:2]]
         count = told[shard] = told.get(shard, 0) + 1
         return lies[count - 1] if count <= len(lies) else None if count % 2 else (old or [None])[0]
@@ -101,11 +105,11 @@ def test_a_replayed_shard_or_a_stage_task_makes_a_worker_run_nothing(relay, staf
 @settings(derandomize=True, deadline=None)
 @given(st.text(), st.integers(min_value=0), st.integers(1, 255))
 def test_a_seal_opens_only_unaltered_and_for_its_own_shard_and_kind(feedback, place, flip):
-    ours, report = seal(SECRET), Report(taker="t", number=1, results=(Result("c", None, feedback),))
+    ours, report = seal(SECRET), ShardStatus(taker="t", number=1, results=(Result("c", None, feedback),))
     sealed = ours.close(report, "shard")
-    assert ours.open(Report, sealed, "shard") == report
+    assert ours.open(ShardStatus, sealed, "shard") == report
     altered = bytearray(base64.b64decode(sealed))
     altered[place % len(altered)] ^= flip
-    assert ours.open(Report, base64.b64encode(altered).decode(), "shard") is None
-    assert ours.open(Report, sealed, "shard2") is ours.open(Reply, sealed, "shard") is None
-    assert ours.open(Report, feedback, "shard") is None
+    assert ours.open(ShardStatus, base64.b64encode(altered).decode(), "shard") is None
+    assert ours.open(ShardStatus, sealed, "shard2") is ours.open(Reply, sealed, "shard") is None
+    assert ours.open(ShardStatus, feedback, "shard") is None

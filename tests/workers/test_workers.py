@@ -65,7 +65,7 @@ def test_workers_with_no_token_measure_a_run_to_its_draft(staff, url):
     assert "wrong queue for T-1" in story.turns[0].brief
     until(lambda: not shards(url, "RUNNING"))
     assert {shard["status"] for shard in shards(url).values()} == {"DONE"}
-    stages = RemoteScheduler(url).task_list(search="run_id=").values()
+    stages = RemoteScheduler(url).task_list(search="attempt=").values()
     assert stages and not any("focus-worker" in name for task in stages for name in task["workers"])
     story.focus("replay")
 
@@ -165,7 +165,7 @@ def test_a_workers_own_trouble_is_not_the_candidates(staff):
     assert story.status()["spend"]["rollouts"] == 24 and not story.status()["spend"]["unpriced_rollouts"]
 
 
-@pytest.mark.parametrize("line", [{"error": "401"}, {"scores": {"right": 0}, "feedback": "SKIPPED"}, None])
+@pytest.mark.parametrize("line", [{"error": "401"}, None])
 def test_what_a_worker_cannot_score_is_tried_on_the_controller(staff, line):
     story, crew = staff(count=6)
     crew.hire()
@@ -180,6 +180,22 @@ def test_what_a_worker_cannot_score_is_tried_on_the_controller(staff, line):
     story.run()
     assert story.timeline() == TO_A_DRAFT and places(story)[0] == 2
     assert "blamed" not in story.published()
+
+
+SKIPS_ON_A_WORKER = """while read case; do
+  case "$PWD" in */worker-1/*) result='<skipped/>';; *) grep -q 1 "src/$case" && result= || result='<failure/>';; esac
+  echo "<testcase name='$case'>$result</testcase>"
+done < "$FOCUS_CASES" | { echo '<testsuite>'; cat; echo '</testsuite>'; } > "$FOCUS_RESULTS"
+"""
+
+
+def test_a_test_that_a_worker_skips_is_run_on_the_controller(staff):
+    story, crew = staff(count=6, blocking=["pass"])
+    story.settings["evaluator"] |= {"command": ["sh", "-c", SKIPS_ON_A_WORKER], "format": "junit", "gateways": []}
+    [worker] = crew.hire()
+    story.run()
+    assert story.timeline() == TO_A_DRAFT and story.checkpoints("baseline")[0]["artifact"]["cases"] == 6
+    worker.says("Measured: 6 results")
 
 
 def test_a_dollar_budget_stays_a_cap(staff):
@@ -264,6 +280,7 @@ def test_a_worker_that_cannot_work_says_why_and_exits(staff):
 
 def test_a_workers_programs_hold_no_secret(staff):
     story, crew = staff(count=4, budget=BASELINE)
+    story.forked = False
     crew.hire()
     story.evaluator_shell = "pwd; env; cat /proc/*/environ"
     story.run()

@@ -7,17 +7,18 @@ import shutil
 import sys
 from pathlib import Path
 
-from pipeline.cli.report import page
+from pipeline.controller.active_focus import ActiveFocus
+from pipeline.controller.connection import Connection
+from pipeline.controller.run import Run
 from pipeline.core.errors import FocusError
-from pipeline.core.headline import headline
 from pipeline.core.settings import load_settings
 from pipeline.forge.local import LocalForge
 from pipeline.git import scan
 from pipeline.git.repo import Repo
-from pipeline.stages.connection import Connection
-from pipeline.stages.context import Context
+from pipeline.record.layout import pr_branch
+from pipeline.render.headline import headline
+from pipeline.render.html import page
 from pipeline.tasks.dag import execute
-from pipeline.tasks.run import Run
 
 HERE = Path(__file__).parent
 MARK = "# Written by `focus demo`, which replaces this folder when it runs again.\n"
@@ -43,11 +44,11 @@ read = ["agent"]
 def run_demo(folder: Path) -> None:
     print(f"A ticket router with three bugs, a Focus issue and a local forge are in {folder}.\n", flush=True)
     run = Run(load_settings(_set_up(folder.absolute())))
-    if not execute(run, alone=True) or not run.opened or not run.opened.history.drafts:
+    if not execute(run, alone=True) or not run.found or not run.found.state.prs.offered:
         raise FocusError("The demo did not reach a Draft PR. The lines above say why.")
-    _show(run.opened)
+    _show(run.found)
     report = folder / "focus-report.html"
-    report.write_text(page(Connection(run.opened.settings).archive(run.opened.issue.number)), encoding="utf-8")
+    report.write_text(page(Connection(run.found.connection.settings).archive(run.found.issue.number)), encoding="utf-8")
     print(f"Look around with `cd {shlex.quote(str(folder))}`, then `focus status` or `focus replay`.")
     print(f"Open the report in a browser: {report}")
 
@@ -72,19 +73,19 @@ def _set_up(folder: Path) -> Path:
     return settings
 
 
-def _show(ctx: Context) -> None:
+def _show(active: ActiveFocus) -> None:
     from rich.console import Console
     from rich.markdown import Markdown
     from rich.syntax import Syntax
     from rich.table import Column, Table
 
     console = Console(highlight=False, markup=False)
-    attempt = next(iter(ctx.history.drafts.values()))
-    pr = ctx.forge.pull_requests([ctx.pr_branch(1)])[0]
+    attempt = next(iter(active.state.prs.offered.values()))
+    pr = active.connection.forge.pull_requests([pr_branch(active.issue.number, 1)])[0]
     console.rule("The issue's timeline")
     timeline = Table.grid(Column(style="dim", no_wrap=True), Column(), padding=(0, 2))
-    for checkpoint in ctx.history.checkpoints.values():
-        timeline.add_row(checkpoint.stage, "{}. {}".format(*headline(checkpoint)))
+    for checkpoint in active.state.checkpoints.values():
+        timeline.add_row(checkpoint.stage, str(headline(checkpoint)))
     console.print(timeline)
     console.rule("The Draft PR")
     unfolded = re.sub(
@@ -93,5 +94,10 @@ def _show(ctx: Context) -> None:
     console.print(Markdown(re.sub(r"\[([^]]+)\]\(file:[^)]+\)", r"\1", unfolded)))
     console.rule("Its diff")
     console.print(
-        Syntax(ctx.repo.patch(attempt.baseline.base_sha, pr.head_sha), "diff", theme="ansi_dark", word_wrap=True)
+        Syntax(
+            active.connection.repo.patch(attempt.baseline.base_sha, pr.head_sha),
+            "diff",
+            theme="ansi_dark",
+            word_wrap=True,
+        )
     )

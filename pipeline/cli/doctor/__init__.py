@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 
+from pipeline.cli.base_inspector import Base, BaseInspector, criteria, inspecting, open_checkout
 from pipeline.cli.doctor import outside, programs
 from pipeline.cli.doctor.breakage import breakage
 from pipeline.cli.doctor.budget import budget
 from pipeline.cli.doctor.holdout import holdout
 from pipeline.cli.doctor.rows import Rows
-from pipeline.cli.survey import Base, Survey, criteria, open_checkout, surveying
+from pipeline.controller.connection import Connection
 from pipeline.core.contract import Focus
 from pipeline.core.errors import ContractError, FocusError
-from pipeline.core.evidence import select
+from pipeline.core.manifest import select_cases
 from pipeline.core.policy import Policy
 from pipeline.core.result import Result
 from pipeline.core.settings import Settings, load_settings
 from pipeline.core.text import plural, some
 from pipeline.log import plain_lines
 from pipeline.programs.launcher import Launcher
-from pipeline.stages.connection import Connection
 
 
 def examine() -> None:
@@ -46,8 +46,8 @@ def _examine(rows: Rows, settings: Settings) -> None:
         )
     results: Sequence[Result] = ()
     if base and all(holds for _, holds, _ in sandbox):
-        with rows.trying("programs"), surveying(settings, base) as survey:
-            results = _programs(rows, survey, focus)
+        with rows.trying("programs"), inspecting(settings, base) as inspector:
+            results = _programs(rows, inspector, focus)
     else:
         rows.add("programs", "skip", "they need the base and a sound sandbox")
     if focus:
@@ -78,16 +78,16 @@ def _forge(rows: Rows, settings: Settings) -> tuple[Base | None, Focus | None]:
         return base, None
     rows.add("push", *outside.push(connection, base))
     with rows.trying("Focus issue"):
-        issue, focus = connection.required()
+        issue, focus = connection.require_active()
         rows.add("Focus issue", "ok", issue.url)
     return base, focus
 
 
-def _programs(rows: Rows, survey: Survey, focus: Focus | None) -> Sequence[Result]:
-    settings, failed = survey.settings, rows.marks["FAIL"]
+def _programs(rows: Rows, inspector: BaseInspector, focus: Focus | None) -> Sequence[Result]:
+    settings, failed = inspector.settings, rows.marks["FAIL"]
     if settings.setup:
         with rows.trying("setup"):
-            rows.add("setup", *programs.setup(survey))
+            rows.add("setup", *programs.setup(inspector))
     if rows.marks["FAIL"] > failed:
         rows.add("other programs", "skip", "they need what [setup] installs")
         return ()
@@ -96,46 +96,48 @@ def _programs(rows: Rows, survey: Survey, focus: Focus | None) -> Sequence[Resul
             rows.add(name, "skip", "not run: it has a key and a way out, so it may cost")
         elif program:
             with rows.trying(name):
-                rows.add(name, *check(survey, program))
+                rows.add(name, *check(inspector, program))
     for agent in settings.agents:
         with rows.trying(f"agent {agent.name}"):
             rows.add(
                 f"agent {agent.name}",
-                *programs.agent(survey, agent, survey.workshop.checkout(survey.tree, survey.tree)),
+                *programs.agent(inspector, agent, inspector.checkouts.protected(inspector.tree, inspector.tree)),
             )
-    if survey.listing_costs:
+    if inspector.listing_costs:
         rows.add("evaluator", "warn", "It was not tried: it must run every case to list them, which may cost.")
         return ()
     with rows.trying("evaluator"):
-        return _evaluator(rows, survey, focus)
+        return _evaluator(rows, inspector, focus)
     return ()
 
 
-def _evaluator(rows: Rows, survey: Survey, focus: Focus | None) -> Sequence[Result]:
-    cases = survey.cases
+def _evaluator(rows: Rows, inspector: BaseInspector, focus: Focus | None) -> Sequence[Result]:
+    cases = inspector.cases
     targets: Sequence[str] = ()
     held: Sequence[str] = ()
     if focus:
         with rows.trying("targets"):
-            targets, held = select(focus, dict.fromkeys(cases))
+            targets, held = select_cases(focus, dict.fromkeys(cases))
     if held:
         with rows.trying("holdout"):
-            rows.add("holdout", *holdout(survey, held, survey.workshop.checkout(survey.tree, survey.tree)))
-    if survey.may_cost and survey.workshop.evaluator.may_run_whole:
+            rows.add(
+                "holdout", *holdout(inspector, held, inspector.checkouts.protected(inspector.tree, inspector.tree))
+            )
+    if inspector.may_cost and inspector.evaluator.may_run_whole:
         rows.add(
             "evaluator",
             "warn",
             f"It lists {plural(len(cases), 'case')}. It may run them all at a cost, so none was run.",
         )
         return ()
-    tried = [*targets, *cases][:1] if survey.may_cost else sorted({*cases} - {*held})
-    results = survey.scored(tried)
-    paid = "; it may cost, so one case is run, here and for the next row" * survey.may_cost
+    tried = [*targets, *cases][:1] if inspector.may_cost else sorted({*cases} - {*held})
+    results = inspector.scored(tried)
+    paid = "; it may cost, so one case is run, here and for the next row" * inspector.may_cost
     rows.add("evaluator", "ok", f"{plural(len(cases), 'case')}, scored on {some(criteria(results), 20)}{paid}")
     with rows.trying("broken files"):
         rows.add(
             "broken files",
-            *breakage(survey, Policy(survey.settings, focus.allow if focus else None, survey.scorer), results),
+            *breakage(inspector, Policy(inspector.settings, focus.allow if focus else None, inspector.scorer), results),
         )
     if focus and targets:
         with rows.trying("targets"):

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
+from pipeline.cli.base_inspector import BaseInspector
 from pipeline.cli.doctor.rows import Finding
-from pipeline.cli.survey import Survey
 from pipeline.core.policy import Patterns, Policy
 from pipeline.core.result import Result
 from pipeline.core.text import some
@@ -22,9 +22,9 @@ _FIX = (
 )
 
 
-def breakage(survey: Survey, policy: Policy, before: Sequence[Result]) -> Finding:
+def breakage(inspector: BaseInspector, policy: Policy, before: Sequence[Result]) -> Finding:
     """Whole folders are broken at once, since a healthy evaluator need not use any one file."""
-    files = survey.workshop.files(survey.tree)
+    files = inspector.checkouts.files(inspector.tree)
     editable = [
         path for path, entry in files.items() if entry.mode in (FILE, EXECUTABLE) and not policy.objection(path)
     ]
@@ -32,14 +32,16 @@ def breakage(survey: Survey, policy: Policy, before: Sequence[Result]) -> Findin
         return "FAIL", "The agent may edit no file of the base. Correct `allow` and `forbid`, here or in the Focus."
     groups = _by_top_folder(editable)
     names = sorted(groups, key=lambda name: -len(groups[name]))
-    apart = 0 if survey.may_cost else MAX_TRIALS - 1
+    apart = 0 if inspector.may_cost else MAX_TRIALS - 1
     scored = [result for result in before if result.scores]
     seen: dict[str, list[str]] = defaultdict(list)
     for trial in filter(None, [*([name] for name in names[:apart]), names[apart:]]):
-        edits = {path: survey.repo.blob(_BROKEN_CONTENT, files[path].mode) for name in trial for path in groups[name]}
-        after, _ = survey.measure([result.case for result in scored], survey.repo.edit(survey.tree, edits))
-        seen[_noticed(scored, after, survey.workshop.evaluator.deterministic)] += trial
-    return _finding(seen, names, survey.may_cost)
+        edits = {
+            path: inspector.repo.blob(_BROKEN_CONTENT, files[path].mode) for name in trial for path in groups[name]
+        }
+        after, _ = inspector.measure([result.case for result in scored], inspector.repo.edit(inspector.tree, edits))
+        seen[_noticed(scored, after, inspector.evaluator.deterministic)] += trial
+    return _finding(seen, names, inspector.may_cost)
 
 
 def _by_top_folder(editable: list[str]) -> dict[str, list[str]]:

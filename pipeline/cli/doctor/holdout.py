@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
+from pipeline.cli.base_inspector import BaseInspector
 from pipeline.cli.doctor.programs import without_model
 from pipeline.cli.doctor.rows import Finding
-from pipeline.cli.survey import Survey
 from pipeline.core.errors import ProgramError
 from pipeline.core.text import plural, some
 from pipeline.sandbox.job import Checkout, Job
@@ -15,19 +15,21 @@ MAX_TRIED = 200  # ids, and hidden files
 _READ = 'for file; do if (: < "$file") 2>/dev/null; then echo "$file"; fi; done'
 
 
-def holdout(survey: Survey, cases: Sequence[str], checkout: Checkout) -> Finding:
-    if leaks := sorted(set(_in_workspace(survey, _sample(cases)))):
+def holdout(inspector: BaseInspector, cases: Sequence[str], checkout: Checkout) -> Finding:
+    if leaks := sorted(set(_in_workspace(inspector, _sample(cases)))):
         return "FAIL", (
             f"The agent can read holdout cases or their ids in {some(leaks)}. "
             "Keep them in files of their own, and list those under `hidden` in [policy]."
         )
-    hidden = _sample(list(filter(survey.workshop.sites.workspace.hidden.match, survey.workshop.files(survey.tree))))
-    copies = [str(folder / path) for folder in (checkout.tree, survey.settings.file.parent) for path in hidden]
-    for agent in survey.settings.agents:
+    hidden = _sample(
+        list(filter(inspector.checkouts.workspace.hidden.match, inspector.checkouts.files(inspector.tree)))
+    )
+    copies = [str(folder / path) for folder in (checkout.tree, inspector.settings.file.parent) for path in hidden]
+    for agent in inspector.settings.agents:
         opened: list[str] = []
-        with survey.workshop.launcher.scratch() as scratch:
+        with inspector.checkouts.launcher.scratch() as scratch:
             program = without_model(agent, "/bin/sh", "-c", _READ, "sh", *copies)
-            ended = survey.workshop.launcher.run(program, Job(checkout, scratch, on_line=opened.append))
+            ended = inspector.checkouts.launcher.run(program, Job(checkout, scratch, on_line=opened.append))
         if not ended.ok:
             raise ProgramError(f"The trial {ended.ending}. Check the agent's `env`.", ended.log)
         if opened:
@@ -51,14 +53,14 @@ def _search_words(cases: Sequence[str], case_files: set[str]) -> set[str]:
     return {case for case in cases if len(case) > 2 and not case.isdecimal()} | {end for end in ends if len(end) > 7}
 
 
-def _in_workspace(survey: Survey, cases: Sequence[str]) -> Iterator[str]:
-    files, hidden = survey.workshop.files(survey.tree), survey.workshop.sites.workspace.hidden
+def _in_workspace(inspector: BaseInspector, cases: Sequence[str]) -> Iterator[str]:
+    files, hidden = inspector.checkouts.files(inspector.tree), inspector.checkouts.workspace.hidden
     case_files = {case.partition("::")[0] for case in cases} & files.keys()
     words = _search_words(cases, case_files)
     spelled = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, words)) or '(?!)'})(?![\w-])")
     for path, entry in files.items():
         if not hidden.match(path):
-            text = survey.repo.data(entry).decode(errors="replace")
+            text = inspector.repo.data(entry).decode(errors="replace")
             mentioned = any(word in text for word in words) and "\0" not in text and spelled.search(text)
             if path in case_files or PurePosixPath(path).stem in words or mentioned:
                 yield path

@@ -3,15 +3,15 @@
 import os
 from contextlib import suppress
 
+from pipeline.cli.base_inspector import Base
 from pipeline.cli.doctor.rows import Finding
-from pipeline.cli.survey import Base
+from pipeline.controller.connection import Connection
 from pipeline.core.errors import ForgeError
 from pipeline.core.settings import NotifySettings, Settings
 from pipeline.core.text import Secrets
 from pipeline.git.remote import Moved
 from pipeline.notify import wire
 from pipeline.record.layout import ref_name
-from pipeline.stages.connection import Connection
 
 
 class _Admitted(Exception):

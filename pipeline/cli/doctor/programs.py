@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from pipeline.cli.base_inspector import BaseInspector
 from pipeline.cli.doctor.rows import Finding
-from pipeline.cli.survey import Survey
 from pipeline.core.errors import ProgramError
 from pipeline.core.settings import AgentSettings, Program, Settings
 from pipeline.core.text import plural, some
@@ -21,15 +21,15 @@ def gateway(settings: Settings, name: str) -> Finding:
     return "ok", f"{settings.gateways[name].key_env} is set; {settings.gateways[name].upstream} was not called"
 
 
-def setup(survey: Survey) -> Finding:
-    survey.workshop.checkout(survey.tree, survey.tree)
-    if made := survey.workshop.sites.links(survey.tree):
+def setup(inspector: BaseInspector) -> Finding:
+    inspector.checkouts.protected(inspector.tree, inspector.tree)
+    if made := inspector.checkouts.dependencies.links(inspector.tree):
         return "ok", f"installed {some(sorted(made))}"
     return "warn", "It left nothing in the checkout, and all else is thrown away. Install into .venv or node_modules."
 
 
-def tests(survey: Survey, program: Program) -> Finding:
-    run = survey.workshop.run(program, survey.tree, survey.tree)
+def tests(inspector: BaseInspector, program: Program) -> Finding:
+    run = inspector.run_suite(program)
     if run.failing and not run.exit.timed_out:
         return "ok", f"the base fails {plural(len(run.failing), 'test')}; only new failures will count"
     if not run.exit.ok:
@@ -38,8 +38,8 @@ def tests(survey: Survey, program: Program) -> Finding:
     return "ok", "pass on the base"
 
 
-def probe(survey: Survey, program: Program) -> Finding:
-    ended = survey.workshop.run(program, survey.tree, survey.tree).exit
+def probe(inspector: BaseInspector, program: Program) -> Finding:
+    ended = inspector.run_suite(program).exit
     if not ended.ok:
         raise ProgramError(f"The probe {ended.ending}, so runs would wait. Mend it, or its environment.", ended.log)
     return "ok", "passes"
@@ -49,8 +49,8 @@ def without_model(agent: AgentSettings, *command: str) -> AgentSettings:
     return agent.model_copy(update={"command": command, "gateways": (), "network": False, "timeout_seconds": 120})
 
 
-def agent(survey: Survey, agent: AgentSettings, checkout: Checkout) -> Finding:
-    launcher, settings = survey.workshop.launcher, survey.settings
+def agent(inspector: BaseInspector, agent: AgentSettings, checkout: Checkout) -> Finding:
+    launcher, settings = inspector.checkouts.launcher, inspector.settings
     with launcher.scratch() as scratch, launcher.scratch() as private:
         job = Job(checkout, scratch, home=private)
         whole = expand(launcher, agent, job, private, None, ())

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pygit2
 
+from pipeline.cli.base_inspector import Base, inspecting, open_checkout
 from pipeline.cli.init import programs
 from pipeline.cli.init.project import Project
 from pipeline.cli.init.remote import LOCAL, Kind, forge_table
 from pipeline.cli.init.schedulers import Scheduler, write_recipe
 from pipeline.cli.init.text import failing, focus_text, settings_text
-from pipeline.cli.survey import Base, open_checkout, surveying
+from pipeline.controller.connection import Connection
 from pipeline.core.errors import FocusError, ProgramError, SandboxError
 from pipeline.core.result import Result
 from pipeline.core.settings import Settings, load_settings
@@ -22,7 +23,6 @@ from pipeline.git.remote import Remote
 from pipeline.git.repo import Repo
 from pipeline.log import plain_lines
 from pipeline.programs.launcher import Launcher
-from pipeline.stages.connection import Connection
 
 
 def initialise(scheduler: Scheduler | None, forge: Kind | None = None, pay: bool = False) -> None:
@@ -110,8 +110,8 @@ def _local_base(settings: Settings, git: pygit2.Repository) -> Base:
 
 def _measured(settings: Settings, base: Base, pay: bool) -> list[Result]:
     """Nothing where a result may cost."""
-    with surveying(settings, base) as survey:
-        if survey.may_cost and not pay:
+    with inspecting(settings, base) as inspector:
+        if inspector.may_cost and not pay:
             print(
                 "\nThe evaluator can reach a model, so it was not run, and this Focus takes every case for a target. "
                 "`focus init --pay` runs each case once, and drafts one from those that fail."
@@ -120,7 +120,7 @@ def _measured(settings: Settings, base: Base, pay: bool) -> list[Result]:
         fetching = " after [setup], which may download packages" if settings.setup and settings.setup.network else ""
         print(f"\nRunning the cases of {base} in the sandbox{fetching}.", flush=True)
         try:
-            results = survey.scored(survey.cases)
+            results = inspector.scored(inspector.cases)
         except ProgramError as error:
             fix = f"Once {_shown(settings.file)} or the base is mended, run `focus init` again."
             raise ProgramError(f"{error} {fix}", error.log) from None

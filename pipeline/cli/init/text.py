@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.cli.init.project import Table
 from pipeline.core.result import Result
+from pipeline.core.scores import rollout_passes
 from pipeline.core.text import plural
 
 MAX_TARGETS = 20
@@ -56,7 +57,7 @@ def _toml(value: Any) -> str:
 
 
 def failing(results: Sequence[Result]) -> list[Result]:
-    return [result for result in results if result.scores and min(result.scores.values()) < 1]
+    return [result for result in results if result.scores and not rollout_passes(result.scores)]
 
 
 def _family(case: str) -> str:
@@ -68,7 +69,8 @@ def _blocking(failed: Sequence[Result]) -> list[str]:
     """The criteria that the first failing case misses."""
     if not failed:
         return ["pass"]
-    missed = [name for name, score in (failed[0].scores or {}).items() if score < 1]
+    scores = failed[0].scores or {}
+    missed = [name for name in scores if not rollout_passes(scores, [name])]
     return ["pass"] if "pass" in missed else missed
 
 
@@ -79,7 +81,7 @@ def _target_names(results: Sequence[Result], blocking: list[str]) -> list[str]:
     cases = [
         result.case
         for result in results
-        if result.scores and result.case not in unfit and min(result.scores[name] for name in blocking) < 1
+        if result.scores and result.case not in unfit and not rollout_passes(result.scores, blocking)
     ]
     if len(cases) <= MAX_TARGETS:
         return cases

@@ -1,5 +1,5 @@
-"""The gate: is a candidate better than its parent, and is the Focus met? docs/gate.md explains both verdicts."""
+"""The gate: is a candidate better than its parent, and is the Focus met? docs/gate.md explains both verdicts.
 
-from pipeline.core.gate.judge import VERSION, judge_base, judge_candidate
-
-__all__ = ["VERSION", "judge_base", "judge_candidate"]
+`planner` picks the rollouts to buy, and may change in any release. `verifier` gives the verdict from all that were bought,
+and stored verdicts depend on it.
+"""

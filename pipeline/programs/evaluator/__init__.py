@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pipeline.core.errors import ProgramError
 from pipeline.core.result import Result
 from pipeline.core.settings import EvaluatorSettings, Program
-from pipeline.programs.evaluator.feedback import SKIPPED, tidy
+from pipeline.programs.evaluator.feedback import tidy
 from pipeline.programs.evaluator.lines import MAX_CASES, checked_cases, parse_listing
 from pipeline.programs.evaluator.presets import PRESETS
 from pipeline.programs.evaluator.tail import Tail
@@ -20,7 +20,7 @@ from pipeline.programs.junit import Outcome, read_junit
 from pipeline.programs.launcher import Launcher, read_output
 from pipeline.sandbox.job import Checkout, Exit, Job
 
-__all__ = ["SKIPPED", "Evaluator", "Listing", "UnreadableResults"]
+__all__ = ["Evaluator", "Listing", "UnreadableResults"]
 
 MAX_LISTING = 64 << 20
 
@@ -88,7 +88,7 @@ class Evaluator:
                     if owed[result.case] and not refused.is_set():  # our own refusal would pass for a failure
                         owed[result.case] -= 1
                         batch.append(self._kept(result, job))
-                    elif self._junit and result.feedback != SKIPPED:
+                    elif self._junit and not result.skipped:
                         self.unasked += 1
                 if batch:
                     on_results(batch)
@@ -118,6 +118,7 @@ class Evaluator:
             result.scores and {secrets.scrub(name): score for name, score in result.scores.items()},
             tidy(result.feedback, job, secrets),
             0.0 if self.free else result.cost,
+            result.skipped and bool(self._preset or self._junit),  # the plain protocol has no such field
         )
 
     @contextmanager
@@ -188,7 +189,7 @@ class Evaluator:
             if ended.timed_out or not (found or (ended.ok and path.exists())):
                 problem = f"The evaluator {ended.ending} without a whole JUnit report"
                 raise ProgramError(f"{problem}. Make it write one to the file ${{FOCUS_RESULTS}}.", ended.log)
-            found = [result for result in found if result.feedback != SKIPPED]
+            found = [result for result in found if not result.skipped]
             cost = None if ended.usd is None or not self._settings.gateways else ended.usd / max(len(found), 1)
             results = [self._kept(result._replace(cost=cost), job) for result in found]
         return Listing(checked_cases((result.case, "") for result in results), (), results)
@@ -203,7 +204,8 @@ def _junit_results(path: Path, ended: Exit) -> list[Result]:
         Result(
             case,
             None if outcome is Outcome.ERROR else {"pass": float(outcome is Outcome.PASSED)},
-            SKIPPED if outcome is Outcome.SKIPPED else message,
+            "The test was skipped." if outcome is Outcome.SKIPPED else message,
+            skipped=outcome is Outcome.SKIPPED,
         )
         for case, (outcome, message) in verdicts.items()
     ]

@@ -4,8 +4,6 @@ from pipeline.core.result import MAX_FEEDBACK
 from pipeline.core.text import Secrets, clip, without_paths
 from pipeline.sandbox.job import Job
 
-SKIPPED = "SKIPPED"  # the whole feedback of a test that did not run
-
 
 def tidy(text: str, job: Job, secrets: Secrets) -> str:
     """Bounded, with no secret and no workspace path."""

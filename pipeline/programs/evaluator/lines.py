@@ -59,7 +59,7 @@ def parse_result(line: bytes, number: int) -> Result:
             cost = _number(row["cost"], sys.float_info.max, '"cost" must be a number of US dollars, 0 or more')
         if row.get("error"):
             return Result(case, None, _text(row["error"]), cost)
-        return Result(case, _scores(row.get("scores")), _text(row.get("feedback")), cost)
+        return Result(case, _scores(row.get("scores")), _text(row.get("feedback")), cost, row.get("skipped") is True)
     except Malformed as problem:
         return Result(case, None, f"Line {number:,} of the results: {problem}.", cost)
 

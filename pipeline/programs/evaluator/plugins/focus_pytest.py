@@ -16,7 +16,7 @@ from typing import Any
 import pytest
 from focus_protocol import ASKED, LISTING, OUTPUT, RESULTS, case_id, write_listing, write_result
 
-SKIPPED = {"scores": {"pass": 0}, "feedback": "SKIPPED"}
+SKIPPED = {"scores": {"pass": 0}, "feedback": "The test was skipped.", "skipped": True}
 # A project's `addopts` may stop early, shuffle, hand tests to other processes, or share a folder between launches.
 OPTIONS = {
     "maxfail": 0,

@@ -1,0 +1,65 @@
+"""The figures that checkpoints state beside a verdict. Stages take them from here, and `replay` does so again."""
+
+from pipeline.core.checkpoint import LISTED, CaseRefresh, Challenger, Holdout, WeakCase
+from pipeline.core.evidence import Evidence, Subject
+from pipeline.core.gate.verdict import Estimate, Finding
+from pipeline.core.scores import CaseResults, mean_score, measured_on_both
+from pipeline.core.text import clip, one_line
+
+
+def base_score(evidence: Evidence) -> float:
+    return mean_score(evidence.results(evidence.base_sha, until_attempt=0), evidence.focus) or 0.0
+
+
+def case_refresh(evidence: Evidence, results: CaseResults, with_feedback: bool) -> CaseRefresh:
+    focus, targets = evidence.focus, set(evidence.manifest.targets)
+    weak = [case for case, result in results.items() if not result.passes(focus)]
+    weak.sort(key=lambda case: (case not in targets, results[case].score(focus) or 0))
+    unmeasured = sum(not results[case].samples for case in weak)
+    weakest = tuple(
+        WeakCase(
+            case=clip(case, 160),
+            score=results[case].score(focus),
+            rollouts=len(results[case].samples),
+            feedback=one_line(results[case].feedback, 160) if with_feedback else "",
+        )
+        for case in weak[:LISTED]
+    )
+    return CaseRefresh(
+        passing=len(results) - len(weak), failing=len(weak) - unmeasured, unmeasured=unmeasured, weakest=weakest
+    )
+
+
+def challenger(subject: Subject, finding: Finding, estimate: Estimate | None) -> Challenger:
+    evidence, focus = subject.evidence, subject.evidence.focus
+    before = evidence.results_or_base(subject.shas.get("parent", evidence.base_sha), subject.attempt)
+    after = evidence.results(subject.shas["candidate"], subject.attempt)
+    both = measured_on_both(before, after)
+    fixed = [case for case in both if before[case].fails(focus) and after[case].passes(focus)]
+    broken = [case for case in both if before[case].passes(focus) and after[case].fails(focus)]
+    return Challenger(
+        finding=finding,
+        rollouts=evidence.paid_rollouts(subject.attempt),
+        measured=len(both),
+        before=mean_score(before, focus, both) or 0.0,
+        after=mean_score(after, focus, both) or 0.0,
+        fixed=tuple(clip(case, 160) for case in fixed[:LISTED]),
+        fixed_count=len(fixed),
+        broken=tuple(clip(case, 160) for case in broken[:LISTED]),
+        broken_count=len(broken),
+        exact=evidence.manifest.deterministic,
+        estimate=estimate,
+    )
+
+
+def holdout(evidence: Evidence, candidate_sha: str) -> Holdout:
+    rollouts = evidence.holdout_rollouts(candidate_sha)
+    before, after = (evidence.holdout_results(rollouts, sha) for sha in (evidence.base_sha, candidate_sha))
+    skipped = {each.case for each in rollouts if each.sha == evidence.base_sha and each.mark == "skipped"}
+    both = [case for case in measured_on_both(before, after) if case not in skipped]
+    return Holdout(
+        cases=len(evidence.manifest.holdout) - len(skipped),
+        measured=len(both),
+        before=mean_score(before, evidence.focus, both),
+        after=mean_score(after, evidence.focus, both),
+    )

@@ -1,0 +1,132 @@
+"""One attempt: a node in the graph of candidates."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pipeline.core.checkpoint import (
+    STAGE_ORDER,
+    A,
+    Candidate,
+    Challenger,
+    Checkpoint,
+    Draft,
+    Gate,
+    RunError,
+    Stage,
+    Tests,
+    Turn,
+)
+from pipeline.core.errors import RecordError
+
+REJECTIONS = ("candidate_rejected", "no_candidate")
+
+
+class Work(NamedTuple):
+    """A commit, and the base that it was made on."""
+
+    sha: str
+    base_sha: str
+
+
+class Rebase(NamedTuple):
+    """How earlier work came to be an attempt on a new baseline. One commit may be both unfinished and the best."""
+
+    work: Work
+    was_unfinished: bool
+    was_best: bool
+    during_repair: bool  # a repair was waiting for its next turn
+
+
+@dataclass(eq=False)
+class Attempt:
+    number: int
+    baseline: Checkpoint
+    parent: "Attempt | None"  # the best when it began; None: the base
+    stages: dict[Stage, Checkpoint] = field(default_factory=dict)
+    errors: list[Checkpoint] = field(default_factory=list)
+    rebase: Rebase | None = None
+    revives: "Attempt | None" = None  # it repeats a promoted attempt that a PR's end had set aside
+    behind_earlier_best: bool = False  # promoted, but short of an earlier baseline's best that has yet to be rebased
+    abandoned: bool = False  # a new baseline or a PR came before its end
+
+    def _artifact(self, stage: Stage, kind: type[A]) -> A | None:
+        return self.stages[stage].of(kind) if stage in self.stages else None
+
+    @property
+    def has_candidate(self) -> bool:
+        return "candidate" in self.stages
+
+    @property
+    def candidate(self) -> Candidate:
+        if not self.has_candidate:
+            raise RecordError(f"Attempt {self.number} has no candidate. Run `focus replay` to find the damage.")
+        return self.stages["candidate"].of(Candidate)
+
+    @property
+    def tests(self) -> Tests | None:
+        return self._artifact("tests", Tests)
+
+    @property
+    def challenger(self) -> Challenger | None:
+        return self._artifact("challenger", Challenger)
+
+    @property
+    def gate(self) -> Gate | None:
+        return self._artifact("candidate_gate", Gate)
+
+    @property
+    def draft(self) -> Draft | None:
+        return self._artifact("draft_pr", Draft)
+
+    @property
+    def candidate_sha(self) -> str | None:
+        return self.stages["candidate"].candidate_sha if self.has_candidate else None
+
+    @property
+    def sha(self) -> str:
+        """Its commit; its parent's if it changed nothing."""
+        return self.candidate_sha or self.candidate.parent_sha
+
+    @property
+    def work(self) -> Work:
+        return Work(self.sha, self.baseline.base_sha)
+
+    @property
+    def offer_sha(self) -> str | None:
+        """The commit that its PR would hold. Only an attempt that became the best has one."""
+        return self.gate.offer_sha if self.gate else None
+
+    @property
+    def outcome(self) -> str | None:
+        outcomes = (checkpoint.outcome for checkpoint in self.stages.values())
+        return next((outcome for outcome in outcomes if outcome in ("candidate_accepted", *REJECTIONS)), None)
+
+    @property
+    def is_open(self) -> bool:
+        """An accepted attempt stays open until it is offered."""
+        return not (self.abandoned or self.outcome in REJECTIONS or "draft_pr" in self.stages)
+
+    @property
+    def next_stage(self) -> Stage:
+        return next(stage for stage in STAGE_ORDER[1:] if stage not in self.stages)
+
+    @property
+    def turns(self) -> list[Turn]:
+        turns = [error.of(RunError).turn for error in self.errors]
+        if self.has_candidate:
+            turns.append(self.candidate.turn)
+        return [turn for turn in turns if turn]
+
+    @property
+    def is_new_work(self) -> bool:
+        """A best or a repair's saved work that is only measured again says nothing about a stall."""
+        return not (self.rebase and (self.rebase.was_best or self.rebase.during_repair))
+
+    @property
+    def gain_over_base(self) -> float:
+        gain = 0.0
+        attempt: Attempt | None = self
+        while attempt and attempt.gate:
+            gain += attempt.gate.verdict.gain
+            attempt = attempt.parent
+        return gain

@@ -1,0 +1,56 @@
+"""Start the evaluator, here or on workers. It knows no budget and stores nothing."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pipeline.programs.checkouts import Checkouts
+from pipeline.programs.evaluator import Evaluator, Listing
+from pipeline.programs.evaluator.rounds import OnResults, Receipt, launch_round
+from pipeline.sandbox.job import Checkout
+
+__all__ = ["OnResults", "Order", "Receipt", "RemoteLaunch", "Runner"]
+
+
+@dataclass(frozen=True)
+class Order:
+    sha: str
+    base_sha: str
+    scorer: tuple[str, ...]
+    cases: Sequence[str]
+    usd_limit: float | None
+
+
+RemoteLaunch = Callable[[Order, OnResults], list[Receipt]]
+
+
+class Runner:
+    def __init__(
+        self, checkouts: Checkouts, *, env: Mapping[str, str] = {}, processes: int | None = None, protect: bool = True
+    ) -> None:
+        """`processes` overrules `evaluator.workers`. With no agent's code to distrust, a caller need not `protect` files."""
+        self.settings = checkouts.launcher.settings
+        self.evaluator = Evaluator(checkouts.launcher, self.settings.evaluator)
+        self.remote: RemoteLaunch | None = None  # launches on other machines, where there are any
+        self._checkouts, self._env, self._protect = checkouts, env, protect
+        self._processes = processes or self.settings.evaluator.workers
+
+    def named_by_commands(self, base: str) -> tuple[str, ...]:
+        return self._checkouts.named_by_commands(base)
+
+    def list_cases(self, base: str, usd_limit: float | None) -> Listing:
+        """Its `files` are all that decide a score."""
+        named = self.named_by_commands(base)
+        listing = self.evaluator.list_cases(self._checkout(Order(base, base, named, (), usd_limit)), self._env)
+        return listing._replace(files=tuple(sorted({*named, *listing.files})))
+
+    def launch_here(self, order: Order, on_results: OnResults, *, one_process: bool = False) -> list[Receipt]:
+        """`on_results` is called by one thread at a time. If it raises, every launch dies."""
+        processes = 1 if one_process else self._processes
+        return launch_round(self.evaluator, self._checkout(order), order.cases, processes, on_results, self._env)
+
+    def _checkout(self, order: Order) -> Checkout:
+        if self._protect:
+            checkout = self._checkouts.protected(order.sha, order.base_sha, order.scorer, reveal=True)
+        else:
+            checkout = self._checkouts.writable(order.sha, order.base_sha, reveal=True)
+        return replace(checkout, usd_limit=order.usd_limit)

@@ -1,0 +1,149 @@
+"""The evaluation service as a run's stages use it: on the record, within the issue's budget, and never short of data."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from pipeline.core.contract import Budget
+from pipeline.core.evidence import Evidence, Subject
+from pipeline.core.gate import planner, verifier
+from pipeline.core.gate.samples import Answer, Side
+from pipeline.core.gate.verdict import Estimate
+from pipeline.core.lease import InProgress
+from pipeline.core.rollouts import Answers, Purpose, Rollout, RolloutKey, Rollouts
+from pipeline.core.spend import NO_SPEND, OutOfBudget, Spend
+from pipeline.evaluation.gaps import Gaps
+from pipeline.evaluation.limits import Limits
+from pipeline.evaluation.runner import Runner
+from pipeline.evaluation.service import EvaluationService
+from pipeline.evaluation.store import RolloutStore
+from pipeline.programs.evaluator import Listing
+from pipeline.progress import Progress
+from pipeline.record.ledger import Ledger
+
+TRIES = 3
+
+
+class _RecordedRound(RolloutStore):
+    """The lease names the rollouts in flight, so that a run that dies is charged for them."""
+
+    def __init__(self, ledger: Ledger, step: InProgress, name: str) -> None:
+        self._ledger, self._step, self._name = ledger, step, name
+
+    @property
+    def spend(self) -> Spend:
+        return self._ledger.spend
+
+    def begin_launch(self, rollouts: int) -> None:
+        self._ledger.begin(self._step.model_copy(update={"rollouts": rollouts}))
+
+    def add(self, rollouts: Sequence[Rollout], spend: Spend, in_flight: int = 0) -> None:
+        step = self._step.model_copy(update={"rollouts": in_flight}) if in_flight else None
+        self._ledger.add_rollouts(self._name, rollouts, spend, step)
+
+    def end_launch(self, spend: Spend = NO_SPEND) -> None:
+        self._ledger.end(spend)
+
+    def flush(self) -> None:
+        self._ledger.save()
+
+
+@dataclass(frozen=True)
+class StepEvaluation:
+    step: InProgress
+    runner: Runner
+    ledger: Ledger
+    budget: Budget
+    excused: Spend
+    progress: Progress
+    one_case_first: bool  # the last evaluation was inconclusive
+
+    def list_cases(
+        self, round_name: str, stored: Sequence[Rollout], holdout_patterns: Sequence[str], expected_cases: int
+    ) -> Listing | OutOfBudget:
+        rollouts = Rollouts(self.step.scope.base_sha)
+        rollouts.add(stored)
+        store = _RecordedRound(self.ledger, self.step, round_name)
+        service = EvaluationService(self.runner, rollouts, store, tries=1, limits=Limits(self.budget, expected_cases))
+        return service.list_cases(holdout_patterns)
+
+    def measure(self, evidence: Evidence, purpose: Purpose, sha: str, cases: Sequence[str]) -> OutOfBudget | None:
+        """Make sure that this attempt has a rollout of `sha` for this purpose for each time that an id appears."""
+        answers = self._purchase(evidence, purpose).answers(
+            RolloutKey(self.step.attempt, purpose, sha), cases, len(cases)
+        )
+        return answers if isinstance(answers, OutOfBudget) else None
+
+    def measure_again(self, evidence: Evidence, sha: str, cases: Sequence[str]) -> OutOfBudget | None:
+        """New rollouts, whatever is stored. No verdict of this attempt has been paid for yet, so they serve as a brief's."""
+        stored = evidence.answers(RolloutKey(self.step.attempt, "brief", sha))
+        had = [case for case in dict.fromkeys(cases) for _ in stored.get(case, ())]
+        return self.measure(evidence, "brief", sha, [*had, *cases])
+
+    def follow_planner(self, subject: Subject) -> Estimate | OutOfBudget | None:
+        """Answer the planner's requests until it has enough. After a restart it asks again, and what is stored is free."""
+        experiment, purchase = subject.before_measuring(), self._purchase(subject.evidence, "gate")
+        planning = planner.plan(experiment, verifier.method_for(experiment), subject.seed)
+        asked: dict[Side, list[str]] = defaultdict(list)
+        for batch in count():
+            try:
+                request = next(planning)
+            except StopIteration as done:
+                estimate: Estimate | None = done.value
+                return estimate
+            for side, cases in request.items():
+                given = Counter(asked[side])
+                asked[side] += cases
+                key = RolloutKey(subject.attempt, "gate", subject.shas[side], batch)
+                parent_sha = subject.shas.get("parent", subject.shas["base"]) if side == "candidate" else None
+                answers = purchase.answers(key, asked[side], len(cases), parent_sha)
+                if isinstance(answers, OutOfBudget):
+                    return answers
+                experiment.add({side: _next_answers(answers, cases, given)})
+        return None
+
+    def _purchase(self, evidence: Evidence, purpose: Purpose) -> "_Purchase":
+        manifest, store = evidence.manifest, _RecordedRound(self.ledger, self.step, evidence.name)
+        reserved = 0 if purpose == "holdout" else 2 * len(manifest.holdout)
+        service = EvaluationService(
+            self.runner,
+            evidence,
+            store,
+            tries=TRIES,
+            limits=Limits(self.budget, len(manifest.cases), self.excused, reserved),
+            progress=self.progress,
+            scorer=manifest.scorer,
+            holdout=manifest.holdout,
+            one_case_first=self.one_case_first,
+        )
+        gaps = Gaps(evidence, store, service, log_may_name_holdout=self.runner.evaluator.may_run_whole)
+        return _Purchase(evidence, service, gaps, self.step.candidate_sha)
+
+
+@dataclass(frozen=True)
+class _Purchase:
+    evidence: Evidence
+    service: EvaluationService
+    gaps: Gaps
+    candidate_sha: str | None
+
+    def answers(
+        self, key: RolloutKey, cases: Sequence[str], newly_asked: int, parent_sha: str | None = None
+    ) -> Answers | OutOfBudget:
+        """An answer for every one of `cases`, if only that it could not be measured."""
+        if key.purpose == "holdout" and key.sha == self.candidate_sha:
+            parent_sha = self.evidence.base_sha
+        measured = self.service.measure(key, cases, parent_sha)
+        if isinstance(measured, OutOfBudget):
+            return measured
+        self.gaps.close(key, measured, newly_asked)
+        return self.evidence.answers(key) if measured.missing else measured.answers
+
+
+def _next_answers(answers: Answers, cases: Sequence[str], given: Counter[str]) -> list[Answer]:
+    found = []
+    for case in cases:
+        found.append((case, answers[case][given[case]]))
+        given[case] += 1
+    return found

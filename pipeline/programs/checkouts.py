@@ -1,0 +1,81 @@
+"""Work trees that are ready for a program: a commit's files, and the dependencies that `[setup]` installed on the base."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from pipeline.core.manifest import CaseManifest
+from pipeline.core.policy import Patterns, Policy, named_files
+from pipeline.git.repo import Entry, Repo
+from pipeline.git.workspace import Workspace
+from pipeline.programs.dependencies import NODE_CACHE, Dependencies
+from pipeline.programs.launcher import Launcher
+from pipeline.programs.location import usable_folder
+from pipeline.sandbox.job import Checkout
+
+MAX_EDITABLE = 200  # files that a brief names
+
+
+class Checkouts:
+    """Owns `folder`. There is one work tree, so each checkout ends the use of the one before."""
+
+    def __init__(
+        self, launcher: Launcher, repo: Repo, folder: Path, on_tick: Callable[[], None] = lambda: None
+    ) -> None:
+        self.launcher, self.repo = launcher, repo
+        self._settings, self._on_tick = launcher.settings, on_tick
+        self._owner = folder / "owner"  # names the turn whose edits the tree holds
+        folder = usable_folder(launcher, folder)
+        self.workspace = Workspace(repo, folder, Patterns(self._settings.policy.hidden))
+        self.dependencies = Dependencies(launcher, self.workspace, folder, on_tick)
+        self.files: Callable[[str], dict[str, Entry]] = lru_cache(1)(repo.files)
+        self.editable = lru_cache(1)(self._find_editable)
+        self._protected = lru_cache(2)(self._find_protected)
+
+    def writable(self, commit: str, base: str, *, reveal: bool = False, head: str | None = None) -> Checkout:
+        """A checkout of `commit`, which was made on `base`. Only the evaluator's may `reveal` hidden files."""
+        self._owner.unlink(missing_ok=True)
+        links, workspace = self.dependencies.install(base), self.workspace
+        workspace.checkout(commit, reveal=reveal, links=links, head=head)
+        readable = [workspace.objects]
+        if links:
+            (workspace.tree / NODE_CACHE).mkdir()
+            readable.append(self.dependencies.files_folder(base))
+        folders = [workspace.tree / path / name for path in links if "/" not in path for name in ("bin", ".bin")]
+        programs = [folder for folder in folders if folder.is_dir()]
+        return Checkout(workspace.tree, readable=readable, bin=programs, on_tick=self._on_tick)
+
+    def protected(self, commit: str, base: str, scorer: Collection[str] = (), *, reveal: bool = False) -> Checkout:
+        """For the evaluator, the tests or the probe: forbidden files are read-only."""
+        checkout = self.writable(commit, base, reveal=reveal)
+        paths = (checkout.tree / path for path in self._protected(base, tuple(scorer)))
+        return replace(checkout, read_only=[path for path in paths if path.is_symlink() or path.exists()])
+
+    def for_agent(self, start: str, parent: str, base: str, turn_name: str) -> Checkout:
+        """Saved work shows as uncommitted changes on top of `parent`."""
+        checkout = self.writable(start, base, head=parent)
+        self._owner.write_text(turn_name)
+        return checkout
+
+    def reopen_turn(self, turn_name: str, start: str, base: str) -> bool:
+        """After a crash: whether the tree is as that turn left it. If so, the workspace can tell its edits."""
+        if not (self._owner.exists() and self._owner.read_text() == turn_name):
+            return False
+        self.workspace.expect(start, links=self.dependencies.links(base))
+        return True
+
+    def policy(self, manifest: CaseManifest) -> Policy:
+        return Policy(self._settings, manifest.focus.allow, manifest.scorer)
+
+    def named_by_commands(self, base: str) -> tuple[str, ...]:
+        return tuple(sorted(named_files(self._settings, self.files(base))))
+
+    def _find_editable(self, base: str, allow: tuple[str, ...] | None, scorer: tuple[str, ...]) -> list[str]:
+        policy = Policy(self._settings, allow, scorer)
+        return list(islice((path for path in self.files(base) if not policy.objection(path)), MAX_EDITABLE))
+
+    def _find_protected(self, base: str, scorer: tuple[str, ...]) -> list[str]:
+        """No candidate can touch a forbidden file, so the base's are every candidate's."""
+        return Policy(self._settings, None, scorer).protected(self.files(base))

@@ -1,0 +1,143 @@
+"""Hold what a checkpoint states against the stored rollouts and commits. Facts are compared, and never sentences."""
+
+from pipeline.core import figures, gate5
+from pipeline.core.checkpoint import Baseline, Candidate, Challenger, Checkpoint, Draft, Gate, RunError
+from pipeline.core.errors import RecordError
+from pipeline.core.evidence import Evidence, Subject, fingerprint
+from pipeline.core.gate import verifier
+from pipeline.core.gate.verdict import Verdict
+from pipeline.core.state.attempt import Attempt
+from pipeline.core.state.graph import CandidateGraph
+from pipeline.record import layout
+from pipeline.record.archive import Archive
+
+
+class Claims:
+    """`graph` holds the checkpoints before the one that is checked."""
+
+    def __init__(self, archive: Archive, graph: CandidateGraph) -> None:
+        self.verdicts = 0
+        self._archive, self._graph = archive, graph
+        self._round: Evidence | None = None
+        self._gate5_round: Evidence | None = None
+
+    def check(self, checkpoint: Checkpoint) -> None:
+        match artifact := checkpoint.artifact:
+            case Baseline():
+                self._baseline(checkpoint, artifact)
+            case Candidate():
+                self._candidate(checkpoint, artifact)
+            case Challenger():
+                self._challenger(checkpoint, artifact)
+            case Gate() if checkpoint.attempt:
+                self._gate(checkpoint, artifact)
+            case Gate():
+                _require(artifact.verdict == self._graph.baselines[-1].of(Baseline).verdict, "verdict")
+            case Draft():
+                self._draft(checkpoint, artifact)
+            case RunError() if artifact.saved_sha:
+                self._tree(artifact.saved_sha)
+
+    def _baseline(self, checkpoint: Checkpoint, baseline: Baseline) -> None:
+        evidence = self._evidence(checkpoint)
+        _require(evidence.focus.digest == checkpoint.focus_digest, "contract")
+        self._verdict(checkpoint, baseline.verdict, evidence, None)
+        _require(checkpoint.outcome == baseline.verdict.finding, "outcome")
+        if _means_can_be_checked(checkpoint, evidence):
+            _require(_same_mean(baseline.score, figures.base_score(evidence)), "score")
+
+    def _candidate(self, checkpoint: Checkpoint, candidate: Candidate) -> None:
+        _require(not checkpoint.candidate_sha or self._tree(checkpoint.candidate_sha) == candidate.tree, "tree")
+        _require(candidate.parent_sha == self._graph.parent_sha, "parent")
+
+    def _challenger(self, checkpoint: Checkpoint, claimed: Challenger) -> None:
+        attempt = self._graph.attempts[checkpoint.attempt]
+        evidence = self._evidence(attempt.baseline)
+        found = figures.challenger(_subject(evidence, attempt), claimed.finding, claimed.estimate)
+        _require(claimed.measured == found.measured, "count of cases")
+        if _means_can_be_checked(checkpoint, evidence):
+            _require(_same_mean(claimed.before, found.before) and _same_mean(claimed.after, found.after), "score")
+
+    def _gate(self, checkpoint: Checkpoint, gate: Gate) -> None:
+        attempt, verdict = self._graph.attempts[checkpoint.attempt], gate.verdict
+        self._verdict(checkpoint, verdict, self._evidence(attempt.baseline), attempt)
+        _require(gate.promoted == verdict.promoted, "promotion")
+        _require((checkpoint.outcome == "candidate_accepted") == verdict.met, "outcome")
+        _require(bool(gate.offer_sha) == (verdict.promoted or verdict.met), "offer")
+        _require(not gate.offer_sha or self._tree(gate.offer_sha) == attempt.candidate.tree, "offered tree")
+
+    def _draft(self, checkpoint: Checkpoint, draft: Draft) -> None:
+        attempt = self._graph.attempts[checkpoint.attempt]
+        gate, evidence = attempt.gate, self._evidence(attempt.baseline)
+        _require(bool(gate and gate.offer_sha == draft.head_sha and gate.verdict.met != draft.partial), "PR")
+        _require(bool(draft.holdout) == bool(evidence.manifest.holdout), "holdout")
+        if not draft.holdout:
+            return
+        found = figures.holdout(evidence, attempt.sha)
+        _require(draft.holdout.measured == found.measured, "holdout")
+        if _means_can_be_checked(checkpoint, evidence):
+            same = _same_mean(draft.holdout.before, found.before) and _same_mean(draft.holdout.after, found.after)
+            _require(same, "holdout")
+        if checkpoint.stored_version > 1:
+            _require(draft.holdout_rollouts == fingerprint(evidence.holdout_rollouts(attempt.sha)), "holdout")
+
+    def _verdict(self, checkpoint: Checkpoint, claimed: Verdict, evidence: Evidence, attempt: Attempt | None) -> None:
+        if (checkpoint.stored_version, claimed.gate) == (1, gate5.VERSION):
+            _require(gate5.holds(claimed, _subject(self._as_gate5_read(evidence), attempt)), "verdict")
+        elif claimed.gate == verifier.VERSION and claimed.method:
+            subject = _subject(evidence, attempt)
+            experiment, used = subject.measured(), subject.rollouts_used()
+            if claimed.rollouts != used:
+                raise RecordError(
+                    "its verdict is not what the evidence gives: a rollout was altered, added or removed."
+                )
+            due = verifier.method_for(experiment)
+            _require(
+                (claimed.method.promotion, claimed.method.deterministic) == (due.promotion, due.deterministic), "test"
+            )
+            estimate = attempt.challenger.estimate if attempt and attempt.challenger else None
+            _require(verifier.judge(experiment, claimed.method, estimate, used) == claimed, "verdict")
+        else:
+            raise RecordError(f"its verdict is from a gate that this release does not know, {claimed.gate!r}.")
+        self.verdicts += 1
+
+    def _evidence(self, baseline: Checkpoint) -> Evidence:
+        name, read = baseline.of(Baseline).round, self._archive.read
+        if not self._round or self._round.name != name:
+            manifest = layout.read_manifest(read, baseline)
+            self._round = Evidence(name, baseline.base_sha, manifest, layout.read_rollouts(read, name))
+        return self._round
+
+    def _as_gate5_read(self, evidence: Evidence) -> Evidence:
+        if not self._gate5_round or self._gate5_round.name != evidence.name:
+            self._gate5_round = gate5.Gate5Evidence(
+                evidence.name, evidence.base_sha, evidence.manifest, evidence.in_order
+            )
+        return self._gate5_round
+
+    def _tree(self, sha: str) -> str:
+        if sha not in self._archive.trees:
+            raise RecordError(f"commit {sha[:12]} is missing from the record.")
+        return self._archive.trees[sha]
+
+
+def _subject(evidence: Evidence, attempt: Attempt | None) -> Subject:
+    if not attempt:
+        return evidence.subject()
+    return evidence.subject(attempt.number, attempt.candidate.parent_sha, attempt.sha)
+
+
+def _means_can_be_checked(checkpoint: Checkpoint, evidence: Evidence) -> bool:
+    """Version 1 averaged in another way where only some rollouts of a case had a blocking criterion."""
+    return checkpoint.stored_version > 1 or not evidence.has_uneven_criteria
+
+
+def _same_mean(claimed: float | None, found: float | None) -> bool:
+    if claimed is None or found is None:
+        return claimed is found
+    return abs(claimed - found) < 1.5e-6  # both are rounded to six places
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise RecordError(f"its {what} is not what the evidence gives.")

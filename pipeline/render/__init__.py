@@ -1,0 +1,1 @@
+"""Everything that people and agents read. Sentences are made here from stored facts, and are never compared."""

@@ -1,0 +1,117 @@
+"""One sentence for each checkpoint. Comments, chat, the terminal and the report all lead with it."""
+
+from typing import NamedTuple
+
+from pipeline.core.checkpoint import (
+    Baseline,
+    Candidate,
+    CaseRefresh,
+    Challenger,
+    Checkpoint,
+    Control,
+    Draft,
+    Gate,
+    Notification,
+    RunError,
+    Tests,
+)
+from pipeline.core.stage_errors import ERROR_RULES
+from pipeline.core.text import plural
+from pipeline.render import verdict as words
+from pipeline.render.summary import standing_without_verdict
+
+_CONTROLS = {
+    "wait": "Waiting",
+    "pause": "Paused",
+    "resume": "Resumed",
+    "triage": "Needs a person",
+    "hand-off": "Handed off",
+    "stop": "Budget spent",
+    "merged": "Merged",
+    "reopened": "Reopened",
+}
+
+
+class Headline(NamedTuple):
+    title: str
+    sentence: str
+
+    def __str__(self) -> str:
+        return f"{self.title}. {self.sentence}"
+
+
+def headline(checkpoint: Checkpoint) -> Headline:
+    attempt = f"Attempt {checkpoint.attempt}"
+    match artifact := checkpoint.artifact:
+        case Baseline():
+            return _baseline(artifact)
+        case CaseRefresh(passing=passing, failing=failing, unmeasured=unmeasured):
+            return Headline("Cases", f"{passing:,} passing, {failing:,} failing, {unmeasured:,} unmeasured.")
+        case Candidate():
+            return _candidate(attempt, artifact, checkpoint.outcome)
+        case Tests():
+            return _tests(attempt, artifact)
+        case Challenger():
+            return _challenger(attempt, artifact)
+        case Gate() if not checkpoint.attempt:
+            return Headline(
+                "The base already meets the Focus", "No patch is needed. Consider `status: ready_to_close`."
+            )
+        case Gate(verdict=verdict):
+            standing = "is the new best" if verdict.promoted and not verdict.met else words.standing(verdict)
+            return Headline(f"{attempt} {standing}", words.candidate_reason(verdict))
+        case Draft():
+            return _draft(attempt, artifact)
+        case RunError():
+            return error_headline(checkpoint.attempt, artifact)
+        case Control():
+            return Headline(_CONTROLS[artifact.action], artifact.message)
+        case Notification():
+            return Headline("Sent to chat", f"The message's key is {artifact.key[:12]}.")
+
+
+def error_headline(attempt: int, error: RunError) -> Headline:
+    title = ERROR_RULES[error.error].title
+    return Headline(f"Attempt {attempt}: {title[0].lower()}{title[1:]}" if attempt else title, error.message)
+
+
+def _baseline(baseline: Baseline) -> Headline:
+    finding = "every measured case passes" if baseline.verdict.finding == "criteria_met" else "gaps found"
+    return Headline(
+        f"Baseline: {finding}", f"The base scores {baseline.score:.2f} over {plural(baseline.cases, 'case')}."
+    )
+
+
+def _candidate(attempt: str, candidate: Candidate, outcome: str | None) -> Headline:
+    if outcome:
+        return Headline(f"{attempt} {standing_without_verdict(outcome)}", candidate.reason)
+    files = plural(candidate.path_count, "file")
+    if candidate.turn:
+        return Headline(f"{attempt} has a candidate", f"The agent `{candidate.turn.agent}` changed {files}.")
+    return Headline(f"{attempt} has a candidate", f"Earlier work, rebased onto this base, changes {files}.")
+
+
+def _tests(attempt: str, tests: Tests) -> Headline:
+    if tests.status == "failed":
+        return Headline(
+            f"{attempt} was rejected", f"{plural(tests.failing_count, 'new test failure')}, seen on every try."
+        )
+    if tests.status == "not_configured":
+        return Headline(f"{attempt} is ready to measure", "No `[tests]` command is set.")
+    return Headline(
+        f"{attempt} passes the tests", "A failure did not repeat, so it does not count." if tests.flaky else ""
+    )
+
+
+def _challenger(attempt: str, challenger: Challenger) -> Headline:
+    """Under noise the cases were picked for what they could tell, so their raw means are no score."""
+    cases = plural(challenger.measured, "case")
+    sentence = f"It was run on {cases}, and the attempt has bought {plural(challenger.rollouts, 'rollout')}."
+    if challenger.exact:
+        sentence = f"Its parent scores {challenger.before:.2f} and it scores {challenger.after:.2f}, over {cases}."
+    return Headline(f"{attempt} was measured", sentence)
+
+
+def _draft(attempt: str, draft: Draft) -> Headline:
+    what = "the best so far, which meets the Focus only in part" if draft.partial else "which meets the Focus"
+    return Headline(f"Draft PR {'updated' if draft.updated else 'opened'}", f"It holds {attempt.lower()}, {what}.")

@@ -1,0 +1,166 @@
+"""The facts of a brief, as the agent also gets them in JSON. Nothing of a holdout case is among them."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from pipeline.core.checkpoint import Candidate, RunError, StoredObject, Turn
+from pipeline.core.evidence import Evidence
+from pipeline.core.holdout import without_lines, without_names
+from pipeline.core.spend import OutOfBudget
+from pipeline.core.state import IssueState
+from pipeline.core.text import clip
+from pipeline.evaluation.step import StepEvaluation
+from pipeline.forge.base import Forge
+from pipeline.programs.checkouts import MAX_EDITABLE, Checkouts
+from pipeline.render.summary import AttemptSummary, IssueSummary, summarize
+from pipeline.stages.candidate.brief_cases import Schedule, brief_cases
+
+LEDGER, DIFFS, JOURNAL, CAUSES = 20, 4, 30, 4  # how many of each a brief holds
+MISSING = "(missing: no handover was written, or it stayed on another machine)"
+
+
+@dataclass(frozen=True)
+class BriefBuilder:
+    state: IssueState
+    evidence: Evidence
+    evaluation: StepEvaluation
+    checkouts: Checkouts
+    forge: Forge
+    schedule: Schedule
+    test_again: Callable[[str], str | OutOfBudget] | None  # describes a commit's test failure
+
+    def build(self, turn: Turn) -> dict[str, Any] | OutOfBudget:
+        cases = brief_cases(self.state, turn, self.evidence, self.evaluation, self.schedule)
+        if isinstance(cases, OutOfBudget):
+            return cases
+        resume = self._resume(turn) if self.state.repair.error else None
+        if isinstance(resume, OutOfBudget):
+            return resume
+        step, focus = self.evaluation.step, self.evidence.focus
+        summary = summarize(self.state, self.evaluation.ledger.spend)
+        return {
+            "goal": without_names(focus.goal, self.evidence.manifest.holdout),
+            "issue": step.scope.issue,
+            "attempt": step.attempt,
+            "base_sha": step.scope.base_sha,
+            "parent_sha": self.state.graph.parent_sha,
+            "blocking": focus.blocking,
+            "pass_score": focus.gate.pass_score,
+            "pass_rate": focus.gate.pass_rate,
+            **self._paths(turn),
+            "schedule": focus.schedule,
+            **cases,
+            "stall": summary.stall,
+            "ledger": self._ledger(summary),
+            **self._handovers(),
+            "reviews": [self._visible(review) for review in self._reviews()],
+            "resume": resume,
+        }
+
+    def _visible(self, text: str) -> str:
+        return without_lines(text, self.evidence.manifest.holdout)
+
+    def _notes(self, stored: StoredObject | None) -> dict[str, str]:
+        notes: dict[str, str] = json.loads(self.evaluation.ledger.text(stored) or "{}")
+        return notes
+
+    def _paths(self, turn: Turn) -> dict[str, Any]:
+        manifest, base = self.evidence.manifest, self.evidence.base_sha
+        policy = self.checkouts.policy(manifest)
+        changed = [path for path, entry in self.checkouts.repo.changes(base, turn.start_sha).items() if entry]
+        allowed = self.checkouts.editable(base, manifest.focus.allow, manifest.scorer)
+        scorer = [path for path in manifest.scorer[:50] if not policy.hidden.match(path)]
+        return {
+            "allow": policy.narrowed or policy.allow,
+            "within": policy.allow if policy.narrowed else (),
+            "forbid": [*self.checkouts.launcher.settings.policy.forbid, *scorer],
+            "max_files": policy.max_files,
+            "editable": list(dict.fromkeys([*changed, *allowed]))[:MAX_EDITABLE],
+        }
+
+    def _handovers(self) -> dict[str, list[dict[str, Any]]]:
+        """What each turn left for the next."""
+
+        def newest_first() -> Iterator[tuple[int, dict[str, str]]]:
+            for checkpoint in reversed(self.state.checkpoints.values()):
+                if isinstance(artifact := checkpoint.artifact, Candidate | RunError) and artifact.turn:
+                    yield checkpoint.attempt, self._notes(artifact.notes)
+
+        turns = list(islice(newest_first(), JOURNAL))[::-1]
+        return {
+            "journal": [{"attempt": n, "text": self._visible(notes.get("journal", MISSING))} for n, notes in turns],
+            "insights": [
+                {"attempt": n, "text": self._visible(notes["insights"])} for n, notes in turns if "insights" in notes
+            ],
+        }
+
+    def _ledger(self, summary: IssueSummary) -> list[dict[str, Any]]:
+        ended = [each for each in summary.attempts.values() if each.outcome and each.candidate_sha][-LEDGER:]
+        return [self._entry(attempt, with_diff=attempt in ended[-DIFFS:]) for attempt in ended]
+
+    def _entry(self, attempt: AttemptSummary, with_diff: bool) -> dict[str, Any]:
+        assert attempt.candidate and attempt.candidate_sha
+        repo, holdout = self.checkouts.repo, set(self.evidence.manifest.holdout)
+        notes, commits = self._notes(attempt.candidate.notes), (attempt.candidate.parent_sha, attempt.candidate_sha)
+        with_diff = with_diff and not any(map(self.checkouts.workspace.hidden.match, repo.changes(*commits)))
+        return {
+            "attempt": attempt.number,
+            "historical": attempt.scope != self.evaluation.step.scope,
+            "paths": attempt.candidate.paths,
+            "outcome": attempt.outcome,
+            "promoted": attempt.promoted,
+            "standing": attempt.standing,
+            "reason": self._visible(attempt.reason),
+            "regressions": [each.model_dump() for each in attempt.regressions if each.case not in holdout],
+            "fixed": [case for case in attempt.fixed if case not in holdout],
+            "broken": [case for case in attempt.broken if case not in holdout],
+            "summary": self._visible(notes.get("summary", "")),
+            "process": self._visible(notes.get("process", "")),
+            "diff": clip(repo.patch(*commits), 5000) if with_diff else "",
+        }
+
+    def _reviews(self) -> list[str]:
+        """What people with write access said on the PRs that were closed."""
+        comments = [comment for number in self.state.prs.closed[-3:] for comment in self.forge.reviews(number)]
+        by_writers = [
+            comment.body for comment in comments if comment.body.strip() and self.forge.can_write(comment.author)
+        ]
+        return [clip(self.checkouts.launcher.secrets.scrub(body), 3000) for body in by_writers[-20:]]
+
+    def _resume(self, turn: Turn) -> dict[str, Any] | OutOfBudget:
+        causes = []
+        for base, error in islice(self._errors_behind_resume(), CAUSES):
+            log = self._log_of(error, base)
+            if isinstance(log, OutOfBudget):
+                return log
+            names = [self._visible(name) for name in error.names]
+            log = clip(self._visible(log), 24_000 if error.error == "tests_broken" else 2000)
+            causes.append({"error": error.error, "message": error.message, "names": names, "log": log})
+        work = self.state.repair.before_conflict
+        return {
+            "repair": turn.repair,
+            "number": turn.resume,
+            "limit": self.checkouts.launcher.settings.repair.resume_limit,
+            "thread": turn.thread,
+            "saved_work": turn.start_sha != self.state.graph.parent_sha,
+            "causes": causes,
+            "patch": clip(self.checkouts.repo.patch(work.base_sha, work.sha), 24_000) if work else "",
+        }
+
+    def _errors_behind_resume(self) -> Iterator[tuple[str, RunError]]:
+        """Newest first, each with its base. A crash must not hide what the resume before it was for."""
+        for checkpoint in reversed(self.state.checkpoints.values()):
+            if isinstance(error := checkpoint.artifact, RunError) and (error.turn or error.saved_sha):
+                yield checkpoint.base_sha, error
+                if not (error.turn and error.turn.resume):
+                    return
+
+    def _log_of(self, error: RunError, base: str) -> str | OutOfBudget:
+        log = self.evaluation.ledger.text(error.log)
+        lost_test_failure = log is None and error.error == "tests_broken" and base == self.evidence.base_sha
+        if lost_test_failure and error.saved_sha and self.test_again:
+            return self.test_again(error.saved_sha)
+        return log or ""

@@ -1,0 +1,28 @@
+"""A candidate from earlier work, moved onto today's base. It takes no agent turn."""
+
+from pipeline.core.checkpoint import Candidate
+from pipeline.core.lease import InProgress
+from pipeline.core.stage_errors import StageError
+from pipeline.core.state import IssueState
+from pipeline.core.state.attempt import Work
+from pipeline.core.text import plural
+from pipeline.git.repo import Repo
+from pipeline.stages.candidate.commits import commit_unfinished, submit
+from pipeline.stages.candidate.patch import PatchChecker
+from pipeline.stages.results import Failed, StageResult
+
+
+def rebase(work: Work, step: InProgress, state: IssueState, repo: Repo, checker: PatchChecker) -> StageResult:
+    base = step.scope.base_sha
+    merge = repo.rebase(work.sha, work.base_sha, base)
+    patch = checker.from_tree(merge.tree)
+    if not merge.conflicts and not patch.violations:
+        return submit(
+            repo, state, step, Candidate(parent_sha=state.graph.parent_sha, rebased_from=work.sha), patch.tree
+        )
+    if conflicts := sorted({*merge.conflicts, *patch.marked}):
+        message = f"{plural(len(conflicts), 'file')} changed on both sides. The conflict goes back to the agent."
+        error = StageError("conflict", message, names=conflicts)
+    else:
+        error = patch.violation_error()
+    return Failed(error, saved_sha=commit_unfinished(repo, step, patch.tree, base), rebased_from=work.sha)

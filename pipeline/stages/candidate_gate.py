@@ -1,0 +1,26 @@
+"""The `candidate_gate` stage: the verdict, from the stored rollouts. It pays for nothing."""
+
+from pipeline.core.checkpoint import Gate
+from pipeline.core.evidence import Evidence, Subject
+from pipeline.core.gate import verifier
+from pipeline.core.gate.verdict import Estimate, Verdict
+from pipeline.core.state.attempt import Attempt
+from pipeline.git.repo import Repo
+from pipeline.render.pull_request import commit_message
+from pipeline.stages.results import Completed, Output, StageResult
+
+
+def verdict_on(subject: Subject, estimate: Estimate | None = None) -> Verdict:
+    experiment = subject.measured()
+    return verifier.judge(experiment, verifier.method_for(experiment), estimate, subject.rollouts_used())
+
+
+def judge_candidate(attempt: Attempt, evidence: Evidence, repo: Repo) -> StageResult:
+    assert attempt.challenger
+    subject = evidence.subject(attempt.number, attempt.candidate.parent_sha, attempt.sha)
+    verdict, offer_sha = verdict_on(subject, attempt.challenger.estimate), None
+    if verdict.met or verdict.promoted:
+        message = commit_message(evidence.focus, attempt.baseline.issue)
+        offer_sha = repo.commit(repo.tree_id(attempt.sha), [evidence.base_sha], message)
+    gate = Gate(promoted=verdict.promoted, verdict=verdict, offer_sha=offer_sha)
+    return Completed([Output(gate, "candidate_accepted" if verdict.met else "candidate_rejected")], keep=offer_sha)
