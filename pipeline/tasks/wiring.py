@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import luigi
 from luigi.cmdline_parser import CmdlineParser
@@ -50,6 +51,7 @@ def _unreachable_once(record: logging.LogRecord) -> bool:
     return not lost and record.msg != "Failed pinging scheduler"
 
 
+@cache
 def luigid_url() -> str | None:
     core = luigi.interface.core()
     return None if core.local_scheduler else core.scheduler_url or f"http://{core.scheduler_host}:{core.scheduler_port}"
@@ -60,10 +62,12 @@ def scheduling_locally(wanted: bool) -> Iterator[None]:
     config = luigi.configuration.get_config()
     before = str(luigi.interface.core().local_scheduler)
     config.set("core", "local_scheduler", "True" if wanted else before)
+    luigid_url.cache_clear()
     try:
         yield
     finally:
         config.set("core", "local_scheduler", before)
+        luigid_url.cache_clear()
 
 
 def keep_one_process() -> None:

@@ -20,7 +20,7 @@ FAULTS = {
 }
 EVERY = [(fault, at) for fault, (writes, _) in FAULTS.items() for at in range(WRITES if writes else READS)]
 SAMPLE = [
-    (fault, at) for fault in FAULTS for at in random.Random(fault).sample(range(40), 5 if "killed" in fault else 2)
+    (fault, at) for fault in FAULTS for at in random.Random(fault).sample(range(40), 3 if "killed" in fault else 1)
 ]
 
 

@@ -40,6 +40,7 @@ def mend(team, backend, source, dependency, check):
     assert (forge / "pulls/2.md").exists()
 
 
+@pytest.mark.parametrize("backend", ["bubblewrap", pytest.param("landlock", marks=pytest.mark.presets)], indirect=True)
 def test_an_editable_install_follows_the_candidate(team, fetch, backend):
     team.env["PIP_FIND_LINKS"] = str(fetch.wheels("pytest==9.2.0", "flit_core", "six"))
     team.commit(PYTHON)

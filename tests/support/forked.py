@@ -4,8 +4,6 @@ Most of a short command's time is importing. A test of start-up itself, or of wh
 environment, starts a new interpreter instead.
 """
 
-import gc
-import importlib
 import multiprocessing
 import os
 import runpy
@@ -16,24 +14,12 @@ import threading
 from multiprocessing.connection import wait
 from pathlib import Path
 
-# Not the tasks: importing them reads luigi.cfg, which belongs to the command's own folder.
-_PRELOADED = [
-    *(f"pipeline.cli{name}" for name in ("", ".status", ".steering", ".records", ".measuring", ".init", ".doctor")),
-    "pipeline.core.gate.planner.promotion",
-    "pipeline.forge.github",
-    "pipeline.signals.produce",
-    "luigi.cmdline",
-    "luigi.server",
-    "pipeline.controller.stages",
-    __name__,
-]
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(_PRELOADED)
+_CONTEXT.set_forkserver_preload(["tests.support.warm", __name__])
 _EXIT_CODES = threading.RLock()  # multiprocessing reads each child's once, and not safely from two threads
 
 
 def _main(program, arguments, cwd, env, output, new_interpreter):
-    gc.freeze()  # a collection would copy every page that the fork shares
     multiprocessing.set_start_method("fork", force=True)  # as in a new interpreter
     os.chdir(cwd)
     os.environ.clear()
@@ -48,14 +34,7 @@ def _main(program, arguments, cwd, env, output, new_interpreter):
     if "STORY_SECONDS_LATER" in env:
         runpy.run_path(f"{env['PYTHONPATH']}/sitecustomize.py")
     sys.argv = [program, *arguments]
-    sys.modules["luigi"].configuration.get_config().reload()
-    if program == "luigi":
-        importlib.import_module("pipeline.tasks")  # as `pipeline` does when it is Luigi that imports it
-        sys.modules["luigi.cmdline"].luigi_run(arguments)
-    elif program == "luigid":
-        sys.modules["luigi.cmdline"].luigid(arguments)
-    else:
-        sys.modules["pipeline.cli"].main()
+    sys.modules["tests.support.warm"].run(program, arguments)
 
 
 class Forked:

@@ -85,6 +85,7 @@ def git_backend(bare, request):
         "GIT_PROJECT_ROOT": str(bare),
         "GIT_HTTP_EXPORT_ALL": "1",
         "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+        "GIT_CONFIG_PARAMETERS": "'receive.autogc=false' 'core.fsync=none'",
         "REMOTE_USER": "stand-in",
         "REQUEST_METHOD": request.method,
         "PATH_INFO": f"/{service}",
