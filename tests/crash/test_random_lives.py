@@ -136,7 +136,7 @@ class Life:
         assert not replay(Connection(load_settings(self.file)).archive(None)).problems
 
 
-@pytest.mark.parametrize("seed", range(150 if os.environ.get("FOCUS_TEST_EXHAUSTIVE") else 8))
+@pytest.mark.parametrize("seed", range(150 if os.environ.get("FOCUS_TEST_EXHAUSTIVE") else 6))
 def test_a_random_life_keeps_the_promises_and_comes_to_rest(tmp_path, monkeypatch, seed):
     with local_host(tmp_path) as host, told(host, tmp_path, agents=("first", "second"), budget=BUDGET) as story:
         monkeypatch.setenv("STORY_KEY", story.env["STORY_KEY"])

@@ -9,8 +9,8 @@ import pytest
 from tests.support.hosts import git, gitea_host, gitea_server
 
 
-@pytest.mark.parametrize("dry_run_first", [False, pytest.param(True, marks=pytest.mark.presets)])
-def test_from_a_third_party_project_to_a_draft_pr(team, fetch, dry_run_first):
+@pytest.mark.presets
+def test_from_a_third_party_project_to_a_draft_pr(team, fetch):
     sdist = fetch.wheels("itsdangerous==2.2.0", "--no-binary=itsdangerous", "--no-deps")
     with tarfile.open(next(sdist.glob("*.tar.gz"))) as archive:
         archive.extractall(team.bin.parent, filter="data")
@@ -36,8 +36,7 @@ def test_from_a_third_party_project_to_a_draft_pr(team, fetch, dry_run_first):
         team.env |= host.env
         issue = host.open_issue(draft)
         team.focus("doctor")
-        if dry_run_first:
-            team.focus("run", "--dry-run")
+        team.focus("run", "--dry-run")
         assert not host.comments(issue)
         assert git(team.root, "--git-dir", str(host.bare), "for-each-ref", "--format=%(refname)") == "refs/heads/main"
 

@@ -94,6 +94,7 @@ def test_an_npm_workspace_follows_the_candidate(team, tmp_path, backend):
     mend(team, backend, "packages/shop/index.js", "node_modules/same/index.js", check)
 
 
+@pytest.mark.presets
 def test_doctor_sees_through_an_install_that_is_not_editable(team, fetch):
     team.env["PIP_FIND_LINKS"] = str(fetch.wheels("pytest==9.2.0", "flit_core", "six"))
     team.commit(PYTHON)

@@ -1,6 +1,7 @@
 """The product as a user installs it, far from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -42,6 +43,8 @@ def test_the_demo_and_the_luigi_command_run(tmp_path, source):
     shown = sh(tmp_path, programs / "focus", "demo")
     for part in ("Attempt 3", "timeline", "Refs #1", "+++ b/router.py", "focus-report.html"):
         assert part in shown
+    report = re.search(r"Open the report in a browser: (\S+)", shown)[1]
+    assert "Attempt 3 meets the Focus" in (tmp_path / report).read_text()
     shutil.rmtree(tmp_path / "focus-demo/.focus")
     settings = {"FOCUS_CONFIG": "focus-demo/focus.toml"}
     assert "waiting for review" in sh(tmp_path, programs / "luigi", "--module", "pipeline", "DraftPR", **settings)

@@ -1,10 +1,10 @@
 """The agent, evaluator, tests and probe of a story. It runs in the sandbox, and asks the story what to do through a gateway.
 
-The tests launch it thousands of times, so it imports as little as it can: `pathlib` and `socket` would double its start-up.
+The tests launch it thousands of times, so it imports as little as it can: `pathlib`, `socket` and `json` would triple its
+start-up. So it and the story send each other Python literals, in hex, and the story does the JSON.
 """
 
 import _socket
-import json
 import os
 import sys
 import time
@@ -23,7 +23,7 @@ def write(path, text):
 
 def ask(what, **facts):
     host, _, rest = os.environ["STORY_URL"].removeprefix("http://").partition("/")
-    body = json.dumps(facts).encode()
+    body = b'{"facts": "%s"}' % ascii(facts).encode().hex().encode()
     head = f"POST /{rest.strip('/')}/{what} HTTP/1.0\r\n".replace("//", "/")
     head += f"Host: {host}\r\nx-api-key: {os.environ['STORY_KEY']}\r\nContent-Length: {len(body)}\r\n\r\n"
     link = _socket.socket()
@@ -31,7 +31,7 @@ def ask(what, **facts):
     link.sendall(head.encode() + body)
     answer = b"".join(iter(lambda: link.recv(1 << 16), b""))
     link.close()
-    return json.JSONDecoder().raw_decode(answer[answer.index(b"{") :].decode())[0]
+    return eval(bytes.fromhex(answer.partition(b'"answer": "')[2].partition(b'"')[0].decode()))
 
 
 def sources():
@@ -56,7 +56,7 @@ def agent(name):
         "turn",
         name=name,
         brief=sys.stdin.read(),
-        context=json.loads(read(os.environ["FOCUS_CONTEXT"])),
+        context=read(os.environ["FOCUS_CONTEXT"]),
         sources={f"src/{name}": text for name, text in sources().items()},
         home=os.listdir(os.environ["HOME"]),
     )
@@ -67,7 +67,7 @@ def agent(name):
     if act["then"]:
         ask("then")
     if act["report"]:
-        write(os.environ["FOCUS_REPORT"], json.dumps(act["report"]))
+        write(os.environ["FOCUS_REPORT"], act["report"])
     print(act["say"])
     time.sleep(act["sleep"])
     sys.exit(act["exit"])
@@ -81,7 +81,7 @@ def evaluator():
     batches = (ask("case", case=case, value=values([case])[case])["lines"] for case in cases)
     with open(os.environ["FOCUS_RESULTS"], "a") as results:
         for lines in batches if plan["lines"] is None else [plan["lines"]]:
-            results.writelines(json.dumps(line) + "\n" for line in lines)
+            results.writelines(line + "\n" for line in lines)
             results.flush()
     sys.exit(plan["exit"])
 

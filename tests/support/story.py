@@ -3,6 +3,7 @@
 The code under test is one file a case, `src/<case>`, which holds the chance that the case passes, or the word `error`.
 """
 
+import ast
 import json
 import os
 import random
@@ -93,6 +94,7 @@ class Story:
         self.evaluator_shell, self.evaluator_exit = "", 0
         self.tests = self.probe = lambda sources: {}  # -> exit, say, junit, shell
         self.random = random.Random(1)
+        self.metered = {}  # further fields of each reply, for a gateway's meter
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder / "home"), "STORY_KEY": KEY, **host.env}
         (folder / "home").mkdir()
         self.settings = {
@@ -232,14 +234,15 @@ class Story:
 
     def _lines(self, case, value):
         self.rollouts.append(case)
-        return list(filter(None, [self.judge(case, value)]))
+        line = self.judge(case, value)
+        return [json.dumps(line)] if line else []
 
     def answer(self, what, facts):
         if what == "turn":
-            self.turns.append(turn := SimpleNamespace(**facts))
+            self.turns.append(turn := SimpleNamespace(**facts | {"context": json.loads(facts["context"])}))
             act = self.script(turn) if callable(self.script) else self.script.pop(0)
             self._then = act.then
-            return {**vars(act), "then": bool(act.then)}
+            return {**vars(act), "then": bool(act.then), "report": act.report and json.dumps(act.report)}
         if what == "launch":
             self.launches.append(SimpleNamespace(**facts))
             lines = (line for case in facts["cases"] for line in self._lines(case, facts["values"][case]))
@@ -261,8 +264,10 @@ class Story:
 def told(host, folder, **options):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            facts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            body = json.dumps(story.answer(self.path.rpartition("/")[2], facts)).encode()
+            sent = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            facts = ast.literal_eval(bytes.fromhex(sent["facts"]).decode())
+            answer = ascii(story.answer(self.path.rpartition("/")[2], facts))
+            body = json.dumps({"answer": answer.encode().hex(), **story.metered}).encode()
             self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
 
         def log_message(self, *arguments):

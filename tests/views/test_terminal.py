@@ -1,4 +1,4 @@
-"""What a run, the demo and `focus status` print."""
+"""What a run and `focus status` print."""
 
 import os
 import pty
@@ -35,12 +35,3 @@ def test_a_schedulers_log_gets_one_plain_line_for_each_verdict(tell):
     status = story.focus("status").splitlines()
     assert "State:    awaiting_review" in status and "Spent:    2 agent turns, 12 rollouts, $0.62" in status
     assert [line.partition(".")[0] for line in status[-2:]] == ["Attempt 1 was promoted", "Attempt 2 meets the Focus"]
-
-
-def test_the_demo_ends_by_naming_its_report(tmp_path):
-    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
-    done = subprocess.run(
-        [sys.executable, "-m", "pipeline", "demo"], cwd=tmp_path, env=env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert "Attempt 3 meets the Focus" in (tmp_path / done.stdout.split()[-1]).read_text()

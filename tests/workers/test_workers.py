@@ -211,11 +211,8 @@ def test_metered_dollars_come_back_from_workers_and_their_gateways_keep_the_cap(
     story, crew = staff(count=40, budget={"usd": 1})
     story.settings["gateways"]["story"]["prices"] = {"input": 0, "output": 10_000}
     story.one_by_one, story.evaluator_shell = True, ""
-    story.push(
-        {"evals/run.py": ACTOR.read_text().replace("json.dumps(facts)", "json.dumps({**facts, 'max_tokens': 3})")}
-    )
-    answer = story.answer
-    story.answer = lambda what, facts: answer(what, facts) | {"usage": {"input_tokens": 0, "output_tokens": 3}}
+    story.push({"evals/run.py": ACTOR.read_text().replace('{"facts"', '{"max_tokens": 3, "facts"')})
+    story.metered = {"usage": {"input_tokens": 0, "output_tokens": 3}}
     workers = crew.hire(2)
     story.run()
     status, requests = story.status(), len(story.launches) + len(story.rollouts)
