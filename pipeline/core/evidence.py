@@ -121,10 +121,10 @@ class Subject:
         return experiment
 
     def rollouts_used(self) -> RolloutsUsed:
-        """All that had been bought on these commits. A holdout's later rollouts belong to a PR."""
+        """All that had been bought on these commits, less the kinds that this attempt's PR may yet add to."""
         stored = (rollout for sha in self.shas.values() for rollout in self.evidence.on(sha))
         known = (rollout for rollout in stored if rollout.attempt <= self.attempt)
-        return fingerprint([each for each in known if each.purpose != "holdout" or not each.attempt])
+        return fingerprint([each for each in known if each.purpose not in ("holdout", "check") or not each.attempt])
 
     def _earlier_samples(self, sha: str) -> list[Sample]:
         if not self.attempt:

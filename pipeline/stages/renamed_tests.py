@@ -36,7 +36,7 @@ class RenamedTests:
 def _owner_and_name(test: str) -> tuple[str, str]:
     """`tests.test_a.TestB::test_c[1]` is owned by `tests.test_a.TestB`, and named `test_c`."""
     owner, _, name = re.sub(r"(?<=\w)[\[(].*", "", test, flags=re.S).rpartition("::")
-    return owner, name
+    return owner, name.rpartition(" > ")[2]  # Vitest puts the enclosing suites before the title
 
 
 def _names_file(owner: str, path: str) -> bool:

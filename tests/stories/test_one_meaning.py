@@ -207,3 +207,17 @@ def check_the_base(story, status, comment, page, states):
     assert counts_in(comment) == (len(states) - len(failing), len(failing), 0)
     first = story.turns[0].context
     assert {case["case"] for case in first["failing"]} == failing and set(first["protect"]) == states.keys() - failing
+
+
+def test_a_renamed_test_is_recognised_behind_the_names_of_its_suites(tell):
+    def report(sources):
+        title = "routes" if "routes" in sources["router.test.ts"] else "sends"
+        return {
+            "junit": f'<testsuite><testcase classname="src/router.test.ts" name="tickets &gt; {title}"/></testsuite>'
+        }
+
+    story = tell(files={"src/router.test.ts": "it('routes')"})
+    story.add("tests")
+    story.tests, story.script = report, [Act(fixes("T-1", "T-2").write | {"src/router.test.ts": "it('sends')"})]
+    story.run()
+    assert story.timeline()[-1] == "draft_pr"

@@ -7,7 +7,7 @@ import pytest
 from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.shape import digest
 from tests.support.hosts import git, github_host
-from tests.support.story import told
+from tests.support.story import sets, told
 
 
 @pytest.fixture(scope="module")
@@ -139,3 +139,11 @@ def test_a_record_that_is_gone_stops_the_run(tell):
     ref = f"refs/focus/{story.issue}/record"
     git(story.folder, "--git-dir", ".focus/cache.git", "push", "-q", story.host.git_url, f"{ref}:{ref}")
     assert "waiting for review" in story.run() and "replays clean" in story.focus("replay")
+
+
+def test_rollouts_that_the_holdout_buys_later_leave_the_verdict_whole(tell):
+    story = tell(cases={"T-1": 0, "H-1": 1, "H-2": 1}, holdout=["H-*"])
+    story.script = [sets({"T-1": 1, "H-1": "error"})]
+    story.run()
+    assert story.checkpoints("draft_pr")[0]["artifact"]["holdout"]["after"] == 0.5
+    assert "replays clean" in story.focus("replay")

@@ -28,8 +28,9 @@ class Method(Shape):
     stake_shares: tuple[Share, ...] = (0.07, 0.35, 0.36, 0.22)
     target_odds: float = Field(default=4000, ge=4000)  # against passing a target that passes half the time
     false_alarm: float = Field(default=0.05, gt=0, le=0.05)  # the chance of any regression that is not real
-    looks: tuple[int, ...] = (8, 16, 24)  # rollouts a side at which a drop is tested
-    min_drop: float = 0.15  # a smaller drop counts only if it crosses `pass_score`
+    # Rollouts a side at which a drop is tested.
+    looks: tuple[Annotated[int, Field(gt=0, le=24)], ...] = Field(default=(8, 16, 24), min_length=1)
+    min_drop: float = Field(default=0.15, le=0.15)  # a smaller drop counts only if it crosses `pass_score`
 
     @model_validator(mode="after")
     def _one_share_a_stake(self) -> Self:
