@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from pipeline.core.errors import ProgramError
+from pipeline.core.result import Result
 from tests.support import tools
 from tests.support.model import Say, ScriptedModel
 
@@ -166,7 +167,7 @@ class TestPromptfoo:
         })  # fmt: skip
         assert project.list()[:2] == (dict.fromkeys(kinds, ""), ("cases.csv", "promptfooconfig.yaml"))
         judge.play(Say('{"pass": false, "score": 0, "reason": "Error: it is curt"}'))
-        assert project.run(kinds[:1]) == [("llm-rubric", {"pass": 0}, "Error: it is curt", None)], project.exit.log
+        assert project.run(kinds[:1]) == [Result("llm-rubric", {"pass": 0}, "Error: it is curt")], project.exit.log
         assert project.scores(kinds) == dict.fromkeys(kinds)
         assert all("The script has ended" in result.feedback for result in project.results)
 
@@ -329,7 +330,7 @@ class TestDeepEval:
             "plain": {"pass": 0},
             "skip": {"pass": 0},
         }, project.results
-        assert project.results[0][2:] == ("Tone: scored 0.1, threshold 0.5. judged", 0.25)
+        assert project.results[0][2:4] == ("Tone: scored 0.1, threshold 0.5. judged", 0.25)
         assert "judge: 500" in project.results[1].feedback
         assert project.skipped("evals/test_bot.py::test_skip")
 
