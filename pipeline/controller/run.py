@@ -11,13 +11,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from pipeline.controller import chat
 from pipeline.controller.active_focus import ActiveFocus
 from pipeline.controller.checkpoints import CheckpointWriter, RunFailed
 from pipeline.controller.connection import Connection, state_folder
 from pipeline.controller.process import lock_state_folder, stopping_on_signals
+from pipeline.controller.stages import Stages
 from pipeline.core.checkpoint import Control, Draft
 from pipeline.core.decide import error_ends_run
 from pipeline.core.errors import FocusError, ForgeError, RecordError, SettingsError
@@ -31,9 +31,6 @@ from pipeline.log import log
 from pipeline.progress import Progress
 from pipeline.record.writer import LeaseLost, is_live
 from pipeline.stages.results import Completed, Failed, StageResult
-
-if TYPE_CHECKING:
-    from pipeline.controller.stages import Stages
 
 BUSY = rest("working", "Another run is at work on this Focus, so this one has nothing to do.")
 
@@ -164,9 +161,7 @@ class Run:
         return self.found
 
     @cached_property
-    def stages(self) -> "Stages":
-        from pipeline.controller.stages import Stages  # most scheduled runs are idle, and need no sandbox
-
+    def stages(self) -> Stages:
         return Stages(self.active, self.progress, self._check_may_go_on)
 
     @cached_property
