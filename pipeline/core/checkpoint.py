@@ -56,6 +56,7 @@ class Turn(Shape):
     start_sha: Sha  # what the workspace held
     case: str | None = None  # the one that a narrow schedule picked
     tokens: int | None = None  # where a preset reports them
+    holdout_hidden: bool = False  # it was shown that the agent could read no holdout case
 
 
 class _Artifact(Shape):
@@ -90,6 +91,14 @@ class CaseRefresh(_Artifact):
     weakest: tuple[WeakCase, ...] = Field(alias="facts")  # every rollout is in the record
 
 
+class Copied(Shape):
+    """Lines that a patch adds to one file, and that repeat what the judge knows. They are a warning, and no violation."""
+
+    path: str
+    what: Literal["case_ids", "judge_files", "evidence"]
+    count: int  # ids, or passages
+
+
 class Candidate(_Artifact):
     kind: Literal["candidate"] = "candidate"
     parent_sha: Sha
@@ -101,6 +110,7 @@ class Candidate(_Artifact):
     branch: str | None = None
     paths: tuple[str, ...] = ()
     path_count: int = 0
+    copied: tuple[Copied, ...] = ()  # in the whole patch against the base, the largest first
     reason: str = ""  # why it ends here, if it does
     summary: str = ""
     notes: StoredObject | None = None
@@ -203,7 +213,7 @@ class Scope(NamedTuple):
 
 
 class Checkpoint(Shape):
-    v: Literal[2]
+    v: Literal[3]
     id: Digest = Field(description="SHA-256 of the other fields as compact ASCII JSON with sorted keys.")
     issue: int
     focus_digest: Digest
@@ -227,7 +237,7 @@ class Checkpoint(Shape):
         candidate_sha: str | None = None,
         outcome: Outcome | Finding | None = None,
     ) -> "Checkpoint":
-        fields = {"v": 2, **scope._asdict(), "stage": artifact.kind, "attempt": attempt, "candidate_sha": candidate_sha}
+        fields = {"v": 3, **scope._asdict(), "stage": artifact.kind, "attempt": attempt, "candidate_sha": candidate_sha}
         fields |= {"outcome": outcome, "inputs": list(inputs), "artifact": artifact.model_dump(mode="json")}
         return cls._from_stored({**fields, "id": digest(fields)})
 
@@ -239,7 +249,7 @@ class Checkpoint(Shape):
             raise RecordError("it is not JSON") from None
         if not isinstance(fields, dict) or fields.get("id") != digest({k: v for k, v in fields.items() if k != "id"}):
             raise RecordError("its content does not match its id")
-        if fields.get("v") not in (1, 2):
+        if fields.get("v") not in (1, 2, 3):
             raise RecordError("it is in a format that this release does not know; upgrade focus-optimizer")
         try:
             checkpoint = cls._from_stored(fields)

@@ -5,7 +5,9 @@ from typing import Any
 
 
 def migrated(fields: dict[str, Any]) -> dict[str, Any]:
-    return _from_version_1(fields) if fields["v"] == 1 else fields
+    if fields["v"] == 1:
+        fields = _from_version_1(fields)
+    return {**fields, "v": 3}
 
 
 def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:

@@ -13,8 +13,9 @@ from pipeline.core.stage_errors import StageError
 from pipeline.core.text import some
 
 # gate: asked for by the gate. brief: the parent, measured for a brief. check: the parent, run in turn with a candidate
-# that gives errors. holdout: scored for the PR. twin: a second answer in one launch, see `Repeats`.
-Purpose = Literal["gate", "brief", "check", "holdout", "twin"]
+# that gives errors. twin: a second answer in one launch, see `Repeats`. A confirmation buys the rest. recheck: a case of
+# a deterministic suite, run again. confirmation: a visible case of a noisy suite. holdout: a case that is held out.
+Purpose = Literal["gate", "brief", "check", "twin", "recheck", "confirmation", "holdout"]
 Answers = dict[str, list[Scores | None]]  # case id -> its scores, oldest first; None could not be measured
 
 
@@ -25,6 +26,7 @@ class RolloutKey(NamedTuple):
     purpose: Purpose
     sha: str
     batch: int = 0  # the number of the request that it was bought for
+    confirming: bool = False  # a confirmation bought it, whatever for, so no verdict of the search reads it
 
 
 class Rollout(Shape):
@@ -32,14 +34,17 @@ class Rollout(Shape):
     purpose: Purpose
     batch: int
     sha: str
+    confirming: bool = False
     case: str
     scores: dict[str, float] | None = None  # None: an error
     cost: float | None = None
+    tokens: int | None = None
     feedback: str = ""
     differs: bool = False  # of a twin: from the first answer
     withheld: bool = False  # it had feedback, which stayed in `state_dir`
-    # skipped: the runner skipped the case. The other two answer a request that errors left open, and cost nothing.
-    mark: Literal["skipped", "blamed", "unmeasured"] | None = None
+    # skipped: the runner skipped the case. blamed, unmeasured: they answer a request that errors left open, and cost
+    # nothing. usage: it names no case, and holds the `cost` and `tokens` that gateways metered for a whole launch.
+    mark: Literal["skipped", "blamed", "unmeasured", "usage"] | None = None
 
     @classmethod
     def of(cls, key: RolloutKey, result: Result, *, held_out: bool = False, differs: bool = False) -> "Rollout":

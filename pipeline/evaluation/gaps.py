@@ -49,7 +49,7 @@ class Gaps:
         self._evidence.add(rollouts)
 
     def _require_enough(self, key: RolloutKey, cases: Sequence[str], newly_asked: int) -> None:
-        evidence, for_gate = self._evidence, key.purpose == "gate"
+        evidence, for_gate = self._evidence, key.purpose in ("gate", "recheck", "confirmation")
         # Cases that were also unmeasured on the base do not count towards the limit.
         counted = list(filter(evidence.scored_on_base, cases)) if key.attempt and for_gate else cases
         self._unmeasured += len(counted)

@@ -14,7 +14,7 @@ from pipeline.core.text import Secrets, clip
 from tests.support.schemas import published
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
-SCHEMA = jsonschema.Draft202012Validator(published("checkpoint.v2.json"))
+SCHEMA = jsonschema.Draft202012Validator(published("checkpoint.v3.json"))
 SCOPE = Scope(7, "a" * 64, "b" * 40, "c" * 64)
 HOSTILE = st.lists(
     st.sampled_from(["-->", "<!--", "--!>", "\n", "@all", "#1", "\\", '"', "é", "\u2028"]) | st.text()

@@ -10,7 +10,7 @@ from pipeline.core.rollouts import Measurement, Rollout
 
 FOLDER = Path(__file__).parents[2] / "schemas"
 MODELS = {
-    "checkpoint.v2": Checkpoint,
+    "checkpoint.v3": Checkpoint,
     "rollout.v1": Rollout,
     "roster.v1": CaseManifest,
     "record-state.v1": RecordState,
