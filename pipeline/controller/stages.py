@@ -9,7 +9,7 @@ from pipeline.core.checkpoint import Stage, stage_before
 from pipeline.core.lease import InProgress
 from pipeline.core.rollouts import Measurement
 from pipeline.core.spend import Spend
-from pipeline.core.stage_errors import ERROR_RULES
+from pipeline.core.stage_errors import ERROR_RULES, StageError
 from pipeline.core.state.attempt import Attempt
 from pipeline.core.step import ObservedPR, Step
 from pipeline.core.text import without_paths
@@ -61,7 +61,12 @@ class Stages:
             "candidate_gate": self._candidate_gate,
             "draft_pr": self._draft_pr,
         }
-        return stages[place.stage](step, place)
+        try:
+            return stages[place.stage](step, place)
+        except StageError as error:
+            if error.kind != "policy_violation":
+                raise
+            return Failed(error, saved_sha=place.candidate_sha)  # a void launch; the repair goes on from that commit
 
     def measure_base(
         self, place: InProgress, imported: Measurement | None = None, *, with_tests: bool = True

@@ -97,7 +97,15 @@ class Attempt:
         return self.gate.offer_sha if self.gate else None
 
     @property
+    def tampered(self) -> bool:
+        """A launch was void on its commit alone."""
+        errors = (checkpoint.of(RunError) for checkpoint in self.errors)
+        return any(error.error == "policy_violation" and error.during != "candidate" for error in errors)
+
+    @property
     def outcome(self) -> str | None:
+        if self.tampered:
+            return "candidate_rejected"
         outcomes = (checkpoint.outcome for checkpoint in self.stages.values())
         return next((outcome for outcome in outcomes if outcome in ("candidate_accepted", *REJECTIONS)), None)
 
