@@ -15,3 +15,4 @@ class Result(NamedTuple):
     feedback: str = ""
     cost: float | None = None  # US dollars; None when unknown
     skipped: bool = False  # the test runner did not run it, and it scores 0
+    tokens: int | None = None  # read and written by models; None when unknown

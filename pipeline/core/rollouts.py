@@ -55,6 +55,7 @@ class Rollout(Shape):
             case=result.case,
             scores=dict(result.scores) if result.scores else None,
             cost=result.cost,
+            tokens=result.tokens,
             feedback="" if perfect or held_out else result.feedback,
             mark="skipped" if result.skipped else None,
             differs=differs,

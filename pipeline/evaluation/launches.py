@@ -2,17 +2,20 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from pipeline.core.errors import FocusError
 from pipeline.core.result import Result
 from pipeline.core.rollouts import Rollout, RolloutKey, Rollouts
 from pipeline.core.scores import Scores
-from pipeline.core.spend import OutOfBudget, Spend, usd_left
+from pipeline.core.spend import NO_SPEND, OutOfBudget, Spend, usd_left
 from pipeline.core.stage_errors import StageError
 from pipeline.evaluation.limits import LaunchStopped, Limits
 from pipeline.evaluation.runner import OnResults, Order, Receipt, Runner
 from pipeline.evaluation.store import RolloutStore
 from pipeline.progress import Progress
+
+N = TypeVar("N", int, float)
 
 
 @dataclass
@@ -91,6 +94,8 @@ class Launches:
             self._rollouts.repeats.see_twin(False)
         self._unscored.update((key.sha, case) for case in {*launched.failed, *set(cases).difference(launched.scored)})
         unasked = 0 if evaluator.free else evaluator.unasked - unasked_before
+        if key.confirming:
+            self._save_usage(key, receipts)
         self._end(receipts, len(asked) - in_flight + unasked, unasked)
         return launched
 
@@ -126,14 +131,27 @@ class Launches:
         self._store.add(rollouts, spend, in_flight)
         self._rollouts.add(rollouts)
 
+    def _save_usage(self, key: RolloutKey, receipts: list[Receipt]) -> None:
+        """Gateways meter a launch as a whole, so their figures get a row of their own."""
+        usd = _total([receipt.usd for receipt in receipts]) if self._metered else None
+        tokens = _total([receipt.tokens for receipt in receipts])
+        if usd is not None or tokens is not None:
+            usage = [Rollout(**key._asdict(), case="", mark="usage", cost=usd, tokens=tokens)]
+            self._store.add(usage, NO_SPEND)
+            self._rollouts.add(usage)
+
     def _end(self, receipts: list[Receipt], count: int, unasked: int) -> None:
         """A metered launch's price is known only at its end; until then its rollouts were of unknown cost."""
         self.receipts += receipts
         spend = Spend.of_rollouts([None] * unasked)
-        if self._metered and all(receipt.usd is not None for receipt in receipts):
-            usd = sum(receipt.usd or 0 for receipt in receipts)
+        if self._metered and (usd := _total([receipt.usd for receipt in receipts])) is not None:
             spend += Spend(usd=usd, unpriced_rollouts=-count, max_rollout_cost=usd / count if count else None)
             self.paid |= usd > 0
         self._store.end_launch(spend)
         if any(receipt.over_budget for receipt in receipts):
             raise LaunchStopped(OutOfBudget.at_gateway(self._limits.budget))
+
+
+def _total(parts: Sequence[N | None]) -> N | None:
+    """A part of a cost is not the cost."""
+    return None if None in parts else sum(part for part in parts if part is not None)

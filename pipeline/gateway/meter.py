@@ -53,8 +53,8 @@ def _max_output_tokens(request: dict[str, Any], path: str) -> int:
 class Meter:
     """Reads the usage in one reply, as it streams: server-sent events, or one JSON document."""
 
-    def __init__(self, prices: Prices) -> None:
-        self._prices = prices
+    def __init__(self, prices: Prices | None) -> None:
+        self._prices = prices or Prices(input=0, output=0)
         self._usage: dict[str, Any] = {}
         self._final = False
         self._pending = bytearray()
@@ -84,8 +84,14 @@ class Meter:
     @property
     def usd(self) -> float | None:
         """None until the reply has given its final count."""
-        tokens = list(self._priced()) if self._final else []
-        return sum(count * price for count, price in tokens) / 1e6 if any(count for count, _ in tokens) else None
+        return sum(count * price for count, price in self._priced()) / 1e6 if self.tokens else None
+
+    @property
+    def tokens(self) -> int | None:
+        """Read and written, cached ones too. None until the reply has given its final count."""
+        if not self._final:
+            return None
+        return sum(count for count, _ in self._priced()) or None
 
     def _read(self, event: dict[str, Any]) -> None:
         holder = _table(event.get("message") or event.get("response"))

@@ -74,7 +74,7 @@ class Relay(BaseHTTPRequestHandler):
                 raise Refusal(401, f"Send the value of {route.settings.key_env} as the API key.")
             body = self._body()
             request = admit(route.settings, route.key, self.command, self.path, self.headers.items())
-            reservation = Reservation(0.0, None)
+            reservation = Reservation(0.0, Meter(None))
             if prices:
                 if "content-encoding" in request.headers:
                     raise Refusal(415, "A compressed request cannot be priced. Turn request compression off.")
@@ -152,11 +152,9 @@ class Relay(BaseHTTPRequestHandler):
                 self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data) if chunked else data)
 
         while chunk := reply.raw.read1(1 << 16, decode_content=True):
-            if reservation.meter:
-                reservation.meter.feed(chunk)
+            reservation.meter.feed(chunk)
             write(redactor.feed(chunk))
-        if reservation.meter:
-            reservation.meter.close()
+        reservation.meter.close()
         write(redactor.close())
         if chunked:
             self.wfile.write(b"0\r\n\r\n")

@@ -1,7 +1,7 @@
 """The spend of one launch, across its gateways."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -14,15 +14,19 @@ class Reservation:
     """One request. It counts at its worst case unless its reply shows otherwise."""
 
     worst: float
-    meter: Meter | None
+    meter: Meter
     billed: bool = True
 
     @property
     def usd(self) -> float:
-        if not (self.billed and self.worst and self.meter):
+        if not (self.billed and self.worst):
             return 0.0
         metered = self.meter.usd
         return self.worst if metered is None else metered
+
+
+def _counts_of(reservations: Iterable[Reservation]) -> list[tuple[int | None, bool]]:
+    return [(each.meter.tokens, each.worst > 0) for each in reservations if each.billed]
 
 
 class SpendLimiter:
@@ -36,6 +40,7 @@ class SpendLimiter:
         self.refused = False
         self._limit = float("inf") if limit is None else limit
         self._spent = 0.0
+        self._counts: list[tuple[int | None, bool]] = []  # each billed reply's tokens, and whether it had a price
         self._open: set[Reservation] = set()
         self._closed = False
         self._changed = threading.Condition()
@@ -67,12 +72,23 @@ class SpendLimiter:
             with self._changed:
                 self._open.remove(reservation)
                 self._spent += reservation.usd
+                self._counts += _counts_of([reservation])
                 self._report_spend()
                 self._changed.notify_all()
 
     def _report_spend(self) -> None:
         if not self._closed:
             self._on_spend(self._spent + sum(reservation.worst for reservation in self._open))
+
+    @property
+    def tokens(self) -> int | None:
+        """None if no reply gave a count, or a priced one gave none. Others without a count are not a model's."""
+        with self._changed:
+            counts = [*self._counts, *_counts_of(self._open)]
+        total = sum(tokens or 0 for tokens, _ in counts)
+        if (counts and not total) or any(priced and not tokens for tokens, priced in counts):
+            return None
+        return total
 
     def close(self) -> float:
         """Admit no more requests, and give the total, with those still running."""

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import secrets as tokens
 import select
 import socket
 import threading
@@ -11,6 +10,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from pathlib import Path
+from secrets import token_hex
 
 from pipeline.core.errors import SandboxError
 from pipeline.core.settings import Program, Settings
@@ -106,7 +106,10 @@ class Launcher:
             ended = supervise(start, job, program.timeout_seconds, self.secrets, gateways.adopt if gateways else None)
         usd = gateways.limiter.close() if gateways else 0.0
         refused = gateways.limiter.refused if gateways else False
-        return replace(ended, usd=usd if self.settings.is_metered(program) else None, over_budget=refused)
+        tokens = gateways.limiter.tokens if gateways and not program.network else None
+        return replace(
+            ended, usd=usd if self.settings.is_metered(program) else None, over_budget=refused, tokens=tokens
+        )
 
     def _choose(self) -> str:
         wanted, faults = self.settings.sandbox.backend, []
@@ -137,7 +140,7 @@ class Launcher:
     def _hides_variable(self, backend: str) -> bool:
         """A variable set now shows only by inheritance, so /proc is searched for those that we started with."""
         started = hashlib.sha256(Path("/proc/self/environ").read_bytes()).hexdigest()
-        name = f"FOCUS_CANARY_{tokens.token_hex(8)}"
+        name = f"FOCUS_CANARY_{token_hex(8)}"
         os.environ[name] = "canary"
         try:
             return "hidden" in self._try(backend, *PYTHON, "-c", _SEARCH, name, started).log.splitlines()

@@ -36,6 +36,7 @@ class Exit:
     log: str  # the end of standard output and error, cleaned and without secrets
     usd: float | None  # metered by gateways; None unless every way out was a gateway with prices
     over_budget: bool = False  # a gateway refused a request because of `usd_limit`
+    tokens: int | None = None  # counted by gateways; None unless they were the only way out
 
     @property
     def ok(self) -> bool:

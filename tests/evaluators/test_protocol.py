@@ -69,6 +69,12 @@ def test_lines_as_programs_write_them(project, content):
     assert answers(project, content, ["A"]) == [A]
 
 
+@pytest.mark.parametrize(("given", "kept"), [(12, 12), (12.0, 12), (0, 0), (-1, None), (True, None), ({"in": 1}, None)])
+def test_tokens_are_kept_if_they_are_a_count(given, kept):
+    line = json.dumps({"case": "A", "scores": {"ok": 1}, "tokens": given})
+    assert parse_result(line.encode(), 1) == A._replace(tokens=kept)
+
+
 def test_ids_that_look_like_numbers(project):
     ids = ["1", "1.10", "007"]
     assert list(listed(project, "1\n1.10\n007")) == ids

@@ -46,6 +46,15 @@ def test_a_stream_is_priced_only_once_it_gives_its_final_count(name):
     assert metered(events(STREAMS[name][:1])) is None
 
 
+@pytest.mark.parametrize("name", STREAMS)
+def test_tokens_are_counted_without_prices(name):
+    meter = Meter(None)
+    meter.feed(events(STREAMS[name][:1]))
+    assert meter.tokens is None
+    meter.feed(events(STREAMS[name][1:]))
+    assert meter.tokens == (25 if name == "anthropic" else 15)
+
+
 @pytest.mark.parametrize(
     ("reply", "usd"),
     [

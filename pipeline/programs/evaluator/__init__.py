@@ -119,6 +119,7 @@ class Evaluator:
             tidy(result.feedback, job, secrets),
             0.0 if self.free else result.cost,
             result.skipped and bool(self._preset or self._junit),  # the plain protocol has no such field
+            result.tokens,
         )
 
     @contextmanager

@@ -13,6 +13,7 @@ from pipeline.core.text import clean, one_line
 MAX_CASES = 200_000
 MAX_ID = 2000  # characters, for a case, a version or a criterion
 MAX_CRITERIA = 100
+MAX_TOKENS = 10**12
 EXAMPLE = '{"case": "T-1", "scores": {"pass": 1}}'
 
 
@@ -53,15 +54,21 @@ def parse_result(line: bytes, number: int) -> Result:
     case = row.get("case")
     if type(case) not in (str, int, Decimal):
         raise Malformed(f'has no "case". Name it in every line, as in {EXAMPLE}')
-    case, cost = str(case).strip(), None
+    case, cost, tokens = str(case).strip(), None, _tokens(row.get("tokens"))
     try:
         if row.get("cost") is not None:
             cost = _number(row["cost"], sys.float_info.max, '"cost" must be a number of US dollars, 0 or more')
         if row.get("error"):
-            return Result(case, None, _text(row["error"]), cost)
-        return Result(case, _scores(row.get("scores")), _text(row.get("feedback")), cost, row.get("skipped") is True)
+            return Result(case, None, _text(row["error"]), cost, tokens=tokens)
+        skipped = row.get("skipped") is True
+        return Result(case, _scores(row.get("scores")), _text(row.get("feedback")), cost, skipped, tokens)
     except Malformed as problem:
-        return Result(case, None, f"Line {number:,} of the results: {problem}.", cost)
+        return Result(case, None, f"Line {number:,} of the results: {problem}.", cost, tokens=tokens)
+
+
+def _tokens(value: Any) -> int | None:
+    """Anything but a count is dropped, like any other field of the evaluator's own."""
+    return round(value) if type(value) in (int, Decimal) and 0 <= value <= MAX_TOKENS else None
 
 
 def _object(line: bytes) -> dict[str, Any]:

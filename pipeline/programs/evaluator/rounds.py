@@ -19,6 +19,7 @@ class Receipt:
     over_budget: bool
     problem: str  # in our words
     log: str  # in the program's
+    tokens: int | None = None  # what gateways counted
 
 
 class _Abandoned(Exception):
@@ -68,4 +69,4 @@ def _launch(
         problem = "" if ended.ok else f"The evaluator {ended.ending}."
     except UnreadableResults as error:
         ended, problem = error.exit, str(error)
-    return Receipt(ended.usd, ended.over_budget, problem, ended.log)
+    return Receipt(ended.usd, ended.over_budget, problem, ended.log, ended.tokens)

@@ -28,7 +28,11 @@ def amend(result: dict[str, Any]) -> dict[str, Any]:
 
 def cost_of(metrics: list[Any]) -> dict[str, Any]:
     costs = [metric.evaluation_cost for metric in metrics]
-    return {"cost": sum(costs)} if costs and None not in costs else {}
+    counts = [getattr(metric, name, None) for metric in metrics for name in ("input_tokens", "output_tokens")]
+    return {
+        "cost": sum(costs) if costs and None not in costs else None,
+        "tokens": sum(filter(None, counts)) or None,
+    }
 
 
 def outcome_of(result: dict[str, Any], metrics: list[Any], labels: list[Any]) -> dict[str, Any]:

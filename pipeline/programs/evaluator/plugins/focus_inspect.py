@@ -108,7 +108,8 @@ class ResultHooks(Hooks):
         task, sample = task_names[data.eval_id], data.sample
         costs = [getattr(usage, "total_cost", None) for usage in sample.model_usage.values()]
         cost = sum(filter(None, costs)) if costs and None not in costs else None
-        write_result(name_of(task, sample), {**result_of(sample, scorer_counts[task]), "cost": cost})
+        tokens = sum(usage.total_tokens for usage in sample.model_usage.values()) or None
+        write_result(name_of(task, sample), {**result_of(sample, scorer_counts[task]), "cost": cost, "tokens": tokens})
 
 
 engine.eval_resolve_tasks = select

@@ -100,11 +100,13 @@ function resultOf(rows) {
   // promptfoo prices the provider's answer but not a judge's, and a part of the cost is not the cost.
   const priced = !judged && rows.every((row) => typeof row.response?.cost === "number");
   const cost = priced ? rows.reduce((sum, row) => sum + row.response.cost, 0) : null;
+  const usages = rows.flatMap((row) => [row.response?.tokenUsage, row.gradingResult?.tokensUsed]);
+  const tokens = usages.reduce((sum, usage) => sum + (usage?.total ?? 0), 0) || null;
   const errors = [
     ...rows.filter((row) => row.failureReason === PROVIDER_ERROR || !row.gradingResult).map((row) => row.error),
     ...checks.filter(judgeFailed).map((check) => `${check.assertion?.type}: ${check.reason}`),
   ];
-  if (errors.length) return { error: errors.join("\n") || "The provider gave no output.", cost };
+  if (errors.length) return { error: errors.join("\n") || "The provider gave no output.", cost, tokens };
 
   const scores = new Map();
   const lower = (name, score) => scores.set(name, Math.min(scores.get(name) ?? 1, score));
@@ -120,7 +122,7 @@ function resultOf(rows) {
     ...checks.filter((check) => !check.pass).map((check) => check.reason),
     ...rows.filter((row) => !row.success).map((row) => row.gradingResult.reason),
   ];
-  return { scores: Object.fromEntries(scores), feedback: [...new Set(reasons)].join("\n"), cost };
+  return { scores: Object.fromEntries(scores), feedback: [...new Set(reasons)].join("\n"), cost, tokens };
 }
 
 function list(suite) {
