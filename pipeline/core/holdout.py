@@ -23,6 +23,17 @@ def without_lines(text: str, holdout: Iterable[str]) -> str:
     return "\n".join("[a line was left out]" if mentions.search(line) else line for line in text.split("\n"))
 
 
+def mentioned(text: str, cases: Iterable[str]) -> set[str]:
+    return {case for case in cases if case in text and re.search(_mention(case), text)}
+
+
+def own_name(case: str) -> str:
+    """A runner composes an id from a file, a test or task, and parameters. Only the last is spelled out with the case."""
+    if parameters := re.fullmatch(r"[^\[]*::[^\[]*\[(.+)\]", case):
+        return parameters[1]
+    return case.rpartition("::")[2] if "::" in case else re.sub(r"^\S*/| #[0-9a-f]{10}$", "", case)
+
+
 def _mentions(text: str, holdout: Iterable[str]) -> re.Pattern[str]:
     present = sorted((case for case in holdout if case in text), key=len, reverse=True) if text else []
     return re.compile("|".join(map(_mention, present)) or "(?!)")

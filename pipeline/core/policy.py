@@ -88,11 +88,13 @@ def named_files(settings: Settings, files: Collection[str]) -> set[str]:
 
 
 class Policy:
-    def __init__(self, settings: Settings, narrowed: Sequence[str] | None, scorer: Collection[str]) -> None:
-        """`narrowed` is the contract's `allow`; `scorer` holds the files that decide a score."""
+    def __init__(
+        self, settings: Settings, narrowed: Sequence[str] | None, scorer: Collection[str], cases: Collection[str] = ()
+    ) -> None:
+        """`narrowed` is the contract's `allow`; `scorer` holds the files that decide a score, and `cases` the visible ids."""
         rules = settings.policy
         self.allow, self.narrowed, self.max_files = rules.allow, narrowed, rules.max_files
-        self.scorer = frozenset(scorer)
+        self.scorer, self.cases = frozenset(scorer), cases
         self._rules = rules
 
     @cached_property
@@ -107,12 +109,23 @@ class Policy:
     def _allowed(self) -> list[Patterns]:
         return [Patterns(lines) for lines in (self.allow, self.narrowed) if lines]
 
+    @cached_property
+    def _guarded(self) -> Patterns:
+        return Patterns(self._rules.forbid)
+
+    def guards(self, path: str) -> bool:
+        """Whether the operator keeps `path` from the agent, as against a default."""
+        return self._guarded.match(path) or self.hidden.match(path)
+
+    def is_allowed(self, path: str) -> bool:
+        return all(patterns.match(path) for patterns in self._allowed)
+
     def forbids(self, path: str) -> bool:
         return path in self.scorer or self.forbid.match(path) or self.hidden.match(path)
 
     def objection(self, path: str) -> str | None:
         """Why a patch may not touch `path`."""
-        if not all(patterns.match(path) for patterns in self._allowed):
+        if not self.is_allowed(path):
             return "outside the allowlist"
         if _UNSAFE_NAME.search(path):
             return "a name that git cannot keep safely"

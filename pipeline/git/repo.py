@@ -85,6 +85,10 @@ class Repo:
     def data(self, entry: Entry | None) -> bytes:
         return self.git[entry.id].read_raw() if entry and entry.mode != SUBMODULE else b""
 
+    def text(self, entry: Entry | None) -> str:
+        """Empty for a folder, too."""
+        return self.data(entry).decode("utf-8-sig", "replace") if entry and entry.mode != FOLDER else ""
+
     def entry(self, sha: str, path: str) -> Entry | None:
         try:
             found = self.tree(sha)[path]

@@ -67,7 +67,7 @@ class Checkouts:
         return True
 
     def policy(self, manifest: CaseManifest) -> Policy:
-        return Policy(self._settings, manifest.focus.allow, manifest.scorer)
+        return Policy(self._settings, manifest.focus.allow, manifest.scorer, manifest.visible_cases)
 
     def named_by_commands(self, base: str) -> tuple[str, ...]:
         return tuple(sorted(named_files(self._settings, self.files(base))))

@@ -12,6 +12,11 @@ _THREADS = {
     "continued": "This continues your own thread.",
     "rebuilt": "Your thread did not survive, so it is rebuilt from the saved work and the journal below.",
 }
+_COPIED = {
+    "case_ids": ("id", "of cases"),
+    "judge_files": ("passage", "of the evaluation's own files"),
+    "evidence": ("passage", "of the cases' feedback"),
+}
 _HOW = """\
 ## How to work
 
@@ -25,7 +30,7 @@ When you stop, write JSON to the file that `FOCUS_REPORT` names:
 
 
 def brief_text(facts: dict[str, Any]) -> str:
-    sections = (_goal, _resume, _reviews, _limits, _failing, _others, _plateau, _ledger, _journal)
+    sections = (_goal, _copied, _resume, _reviews, _limits, _failing, _others, _plateau, _ledger, _journal)
     return "\n\n".join([*(part for section in sections for part in section(facts)), _HOW]) + "\n"
 
 
@@ -50,6 +55,16 @@ def _goal(facts: dict[str, Any]) -> Iterator[str]:
         f"{facts['pass_rate']:.0%} of the target cases must reliably score at least {facts['pass_score']:g} on "
         f"{_ids(facts['blocking'])}, and no other case may score less than it does on the base."
     )
+
+
+def _copied(facts: dict[str, Any]) -> Iterator[str]:
+    def one(entry: dict[str, Any]) -> str:
+        noun, origin = _COPIED[entry["what"]]
+        return f"- Attempt {entry['attempt']}: {code(entry['path'])} repeats {plural(entry['count'], noun)} {origin}."
+
+    if facts["copied"]:
+        yield "## Warning: copied from the evaluation\n\n" + "\n".join(map(one, facts["copied"]))
+        yield "A PR says this in its first lines. Replace such lines with a fix that also works for cases you have not seen."
 
 
 def _resume(facts: dict[str, Any]) -> Iterator[str]:

@@ -54,6 +54,7 @@ class BriefBuilder:
             "schedule": focus.schedule,
             **cases,
             "stall": summary.stall,
+            "copied": self._copied(summary),
             "ledger": self._ledger(summary),
             **self._handovers(),
             "reviews": [self._visible(review) for review in self._reviews()],
@@ -80,6 +81,16 @@ class BriefBuilder:
             "max_files": policy.max_files,
             "editable": list(dict.fromkeys([*changed, *allowed]))[:MAX_EDITABLE],
         }
+
+    def _copied(self, summary: IssueSummary) -> list[dict[str, Any]]:
+        """The warnings about the patch that the workspace starts from, and about the last attempt."""
+        made = [each for each in summary.attempts.values() if each.candidate_sha]
+        return [
+            {"attempt": each.number, **entry.model_dump()}
+            for each in made
+            if each.candidate and (each is made[-1] or each.candidate_sha == self.state.graph.parent_sha)
+            for entry in each.candidate.copied
+        ]
 
     def _handovers(self) -> dict[str, list[dict[str, Any]]]:
         """What each turn left for the next."""

@@ -23,6 +23,7 @@ class TurnEdits:
     ) -> None:
         self._step, self._start, self._parent, self._repo = step, turn.start_sha, parent_sha, checkouts.repo
         self._checker = PatchChecker(checkouts, checkouts.policy(manifest), step.scope.base_sha)
+        self.copies = self._checker.copies
         agent = next((agent for agent in checkouts.launcher.settings.agents if agent.name == turn.agent), None)
         self._generated = agents.generated_files(agent) if agent else ()
 

@@ -8,6 +8,7 @@ from pipeline.core.stage_errors import StageError
 from pipeline.core.text import one_line, plural
 from pipeline.git.repo import FOLDER, LINK, Entry, has_conflict
 from pipeline.programs.checkouts import Checkouts
+from pipeline.stages.candidate.copies import CopyFinder
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class PatchChecker:
     def __init__(self, checkouts: Checkouts, policy: Policy, base: str) -> None:
         self._workspace, self._repo, self._secrets = checkouts.workspace, checkouts.repo, checkouts.launcher.secrets
         self._policy, self._base = policy, base
+        self.copies = CopyFinder(checkouts, policy, base)
 
     def from_workspace(self, start: str, generated: Iterable[str]) -> Patch:
         """The agent's edits on top of `start`."""
@@ -67,4 +69,4 @@ class PatchChecker:
 
     def _gitignore_in(self, folder: str) -> str:
         entry = self._repo.entry(self._base, f"{folder}.gitignore") if folder.isprintable() else None
-        return self._repo.data(entry).decode("utf-8-sig", "replace") if entry and entry.mode != FOLDER else ""
+        return self._repo.text(entry)

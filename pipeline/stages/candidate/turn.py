@@ -23,6 +23,7 @@ from pipeline.progress import Progress
 from pipeline.record.ledger import Ledger
 from pipeline.render.brief import brief_text
 from pipeline.stages.candidate.commits import submit
+from pipeline.stages.candidate.copies import shown_by_cases
 from pipeline.stages.candidate.edits import Snapshots, TurnEdits
 from pipeline.stages.candidate.patch import Patch
 from pipeline.stages.results import Completed, Failed, Output, StageResult, Superseded
@@ -126,6 +127,8 @@ class AgentTurn:
             spent = OutOfBudget.at_gateway(budget) if ended.exit.over_budget else None
             saved = edits.save(patch.tree)
             return Failed(error, saved_sha=saved, turn=turn, turn_usd=ended.usd, notes=notes, out_of_budget=spent)
+        shown = shown_by_cases(self.ledger.evidence(self.state.graph.baselines[-1]))
+        candidate = candidate.model_copy(update={"copied": edits.copies.find(patch.tree, shown)})
         return submit(self.checkouts.repo, self.state, self.step, candidate, patch.tree, Spend.of_turn(ended.usd))
 
     def _error_in(self, turn: Turn, ended: agents.TurnResult, patch: Patch) -> StageError | None:
