@@ -2,12 +2,16 @@
 
 import logging
 import sys
-from contextlib import suppress
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from pipeline.core.errors import FocusError, ProgramError
 from pipeline.core.text import Secrets
 
 log = logging.getLogger("focus")
+MAX_SILENCE = 25.0  # seconds; 30 are promised, and a busy machine may be late
 
 
 class PlainLines(logging.Filter):
@@ -30,12 +34,36 @@ class PlainLines(logging.Filter):
 
 
 class _ToStandardError(logging.Handler):
+    last_line_at = 0.0
+
     def emit(self, record: logging.LogRecord) -> None:
+        self.last_line_at = time.monotonic()
         with suppress(OSError):  # a closed terminal must not keep a run from saving its work
             print(record.getMessage(), file=sys.stderr, flush=True)  # a progress bar swaps the stream while it shows
 
 
 plain_lines = PlainLines()
+_handler = _ToStandardError()
+
+
+@contextmanager
+def never_silent(line: Callable[[], str]) -> Iterator[None]:
+    """Log `line` whenever nothing else was logged for a while, so that a long step does not look like a hang."""
+    ended = threading.Event()
+
+    def watch() -> None:
+        wait = MAX_SILENCE
+        while not ended.wait(wait):
+            if time.monotonic() - _handler.last_line_at >= MAX_SILENCE:
+                log.info("%s", line())
+            wait = _handler.last_line_at + MAX_SILENCE - time.monotonic()
+
+    if not sys.stderr.isatty():  # a terminal has the bar
+        threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def describe(error: FocusError) -> str:
@@ -44,6 +72,6 @@ def describe(error: FocusError) -> str:
 
 
 log.addFilter(plain_lines)
-log.addHandler(_ToStandardError())
+log.addHandler(_handler)
 log.setLevel(logging.INFO)
 log.propagate = False

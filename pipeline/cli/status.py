@@ -8,7 +8,8 @@ import textwrap
 from pipeline.controller.active_focus import ActiveFocus
 from pipeline.controller.connection import Connection
 from pipeline.core.settings import load_settings
-from pipeline.record.writer import is_live
+from pipeline.record.situation import Situation
+from pipeline.render.overview import Overview
 from pipeline.render.status import status_json, status_lines
 
 
@@ -17,11 +18,10 @@ def show_status(as_json: bool) -> None:
     status = {"state": "no_active_focus", "why": connection.none_active}
     if found := connection.active():
         active = ActiveFocus(connection, *found)
-        lease = active.record.ref.state.lease
-        live_lease = lease if lease and is_live(lease, None) else None
-        status = status_json(
-            active.summary, active.next_step(), active.issue, active.focus, active.observed, live_lease
-        )
+        step, record = active.next_step(), active.record
+        situation = Situation.of(step, active.focus, active.observed.prs, record.ref.state.lease)
+        overview = Overview(active.state, record.spend, situation)
+        status = status_json(overview, active.summary, step, active.issue, active.observed.base_sha)
     print(json.dumps(status, indent=2) if as_json else "\n".join(map(_wrapped, status_lines(status))))
 
 

@@ -10,7 +10,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from pipeline.controller import chat
 from pipeline.controller.active_focus import ActiveFocus
@@ -24,12 +24,14 @@ from pipeline.core.errors import FocusError, ForgeError, RecordError, SettingsEr
 from pipeline.core.lease import InProgress
 from pipeline.core.settings import Settings, load_settings
 from pipeline.core.shape import digest
-from pipeline.core.spend import OutOfBudget
+from pipeline.core.spend import OutOfBudget, Spend
 from pipeline.core.stage_errors import StageError, as_stage_error
 from pipeline.core.step import Step, rest, stop_control
-from pipeline.log import log
+from pipeline.log import log, never_silent
 from pipeline.progress import Progress
+from pipeline.record.ledger import Ledger
 from pipeline.record.writer import LeaseLost, is_live
+from pipeline.render.overview import dollars
 from pipeline.stages.results import Completed, Failed, StageResult
 
 BUSY = rest("working", "Another run is at work on this Focus, so this one has nothing to do.")
@@ -60,6 +62,7 @@ class Run:
         if not self._take_lease():
             self._no_work = BUSY
             return
+        self.progress.spent = partial(self._spent, self.active.record.ledger)
         self.active.read_prs_again()
         self.active.record.comments.post()
         if unfinished := self.active.record.ledger.step:
@@ -71,8 +74,10 @@ class Run:
     def take(self, step: Step) -> None:
         """Raises if the step ends the run."""
         self._check_may_go_on()
+        self.progress.begin(step.says)
         if step.probe:
-            self.active.note_probe(self.stages.probe())
+            with self.progress.shown():
+                self.active.note_probe(self.stages.probe())
         elif step.control:
             self._record_control(step.control)
         else:
@@ -112,6 +117,7 @@ class Run:
         """Record what is free to record, tell chat and give up the lease. Raises the run's first failure."""
         if not self.ended:
             self.ended = True
+            self.progress.begin("Saving the run's work")
             self.failure = failure
             with self._held:
                 if self.found and self.found.record.holds_lease:
@@ -149,6 +155,7 @@ class Run:
         if not self._instance_id:
             self._no_work = BUSY
             return
+        self._held.enter_context(never_silent(self.progress.line))
         connection = Connection(self._settings, lambda: self.found.record.check_lease() if self.found else None)
         if issue_and_focus := connection.active():
             self.found = ActiveFocus(connection, *issue_and_focus)
@@ -191,6 +198,12 @@ class Run:
             publish = self.active.connection.repository.private
         seconds = self._settings.forge.lease_seconds
         return self.active.record.take_lease(self.active.folder, seconds, self._instance_id, publish)
+
+    def _spent(self, ledger: Ledger) -> str:
+        """With what gateways have metered of a turn that is still open."""
+        step = ledger.step
+        spend = ledger.spend + Spend(usd=step.usd) if step and step.usd else ledger.spend
+        return f"spent {dollars(spend, self.active.focus.budget.usd)}"
 
     def _check_may_go_on(self) -> None:
         """Called several times a second while a program runs. If it raises, the program is killed."""

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from pipeline.core.errors import ProgramError
 from pipeline.core.policy import CACHES, Patterns
+from pipeline.core.settings import Program
 from pipeline.core.shape import digest
 from pipeline.git import scan
 from pipeline.git.workspace import Workspace
 from pipeline.programs.launcher import Launcher
+from pipeline.progress import preparing
 from pipeline.sandbox.job import Checkout, Job
 
 # Tools write these inside node_modules. They lead into the throwaway `.git`, so they last for one program.
@@ -38,24 +40,28 @@ class Dependencies:
 
     def install(self, base: str) -> dict[str, Path]:
         """Run `[setup]` unless it has run on this base. Returns `links`."""
-        store, workspace = self._store(base), self._workspace
-        if self._setup and not (store / "made.json").exists():
-            scan.remove(store.parent)
-            workspace.checkout(base)
-            with self._launcher.scratch() as scratch:
-                checkout = Checkout(workspace.tree, readable=[workspace.objects], on_tick=self._on_tick, usd_limit=0.0)
-                ended = self._launcher.run(self._setup, Job(checkout, scratch))
-            if not ended.ok:
-                hint = "" if self._setup.network else " If it downloads anything, give it `network = true`."
-                raise ProgramError(f"The `[setup]` command {ended.ending} on the base.{hint}", ended.log)
-            caches = Patterns(CACHES)
-            made = [path for path in workspace.strays() if not caches.match(path + "/")]
-            for path in made:
-                self._keep(path, store / "files" / path)
-            store.mkdir(parents=True, exist_ok=True)
-            (store / "made.tmp").write_text(json.dumps(made))
-            (store / "made.tmp").rename(store / "made.json")
+        if self._setup and not (self._store(base) / "made.json").exists():
+            with preparing("Running [setup]"):
+                self._run_setup(self._setup, base)
         return self.links(base)
+
+    def _run_setup(self, setup: Program, base: str) -> None:
+        store, workspace = self._store(base), self._workspace
+        scan.remove(store.parent)
+        workspace.checkout(base)
+        with self._launcher.scratch() as scratch:
+            checkout = Checkout(workspace.tree, readable=[workspace.objects], on_tick=self._on_tick, usd_limit=0.0)
+            ended = self._launcher.run(setup, Job(checkout, scratch))
+        if not ended.ok:
+            hint = "" if setup.network else " If it downloads anything, give it `network = true`."
+            raise ProgramError(f"The `[setup]` command {ended.ending} on the base.{hint}", ended.log)
+        caches = Patterns(CACHES)
+        made = [path for path in workspace.strays() if not caches.match(path + "/")]
+        for path in made:
+            self._keep(path, store / "files" / path)
+        store.mkdir(parents=True, exist_ok=True)
+        (store / "made.tmp").write_text(json.dumps(made))
+        (store / "made.tmp").rename(store / "made.json")
 
     def _keep(self, path: str, kept: Path) -> None:
         """Move an installed path out of the tree. Relative links that leave it, as npm's workspaces do, still lead there."""

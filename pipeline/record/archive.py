@@ -13,6 +13,7 @@ from pipeline.core.shape import Shape, explain
 from pipeline.forge.base import Comment, Forge
 from pipeline.git.repo import Repo
 from pipeline.record import layout
+from pipeline.record.situation import Situation
 
 MAX_BYTES = 2 << 30
 MAX_DIFF = 100_000  # characters
@@ -26,6 +27,7 @@ class Archive(Shape):
     files: dict[str, str]  # the record's tree
     trees: dict[str, str]  # each commit that the record keeps -> its tree
     diffs: dict[str, str] = Field(default_factory=dict)  # by checkpoint id; only an export holds them
+    situation: Situation | None = None  # when the report or the export was made
     _repo: Repo | None = None  # where a live archive finds them, once they are asked for
 
     @classmethod

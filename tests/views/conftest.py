@@ -26,8 +26,17 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
+    yield from _page(browser, viewport={"width": 1280, "height": 900})
+
+
+@pytest.fixture
+def phone(browser):
+    yield from _page(browser, viewport={"width": 390, "height": 760}, has_touch=True, is_mobile=True)
+
+
+def _page(browser, **device):
     """A page that keeps what it `asked` for, and its `complaints`: script errors, and what a security policy refused."""
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    page = browser.new_page(**device)
     page.set_default_timeout(60_000)
     page.asked, page.complaints = [], []
     page.on("request", lambda request: page.asked.append(request.url))

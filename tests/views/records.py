@@ -5,11 +5,19 @@ from pipeline.core.contract import Focus
 from pipeline.core.gate.verdict import Verdict
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.rollouts import Rollout
+from pipeline.core.scores import mean
 from pipeline.forge.base import Comment
 from pipeline.record import layout
 from pipeline.record.archive import Archive
+from pipeline.render.html import page
 
 BASE = "b" * 40
+
+
+def show(tab, folder, record, anchor=""):
+    (file := folder / "report.html").write_text(page(record), encoding="utf-8")
+    tab.goto(file.as_uri() + anchor)
+    return file
 
 
 def verdict(gain=0.0, margin=0.0):
@@ -26,8 +34,9 @@ def archive(base, attempts=(), deterministic=False, url="https://forge.invalid/c
         StoredObject(id=layout.object_id(manifest.encode()), published=True),
         Scope(1, focus.digest, BASE, "e" * 64),
     )
+    score = mean(mean(values) for values in base.values())
     first = Baseline(
-        round="r", programs="f" * 64, manifest=stored, cases=len(base), held_out=0, score=0, verdict=verdict()
+        round="r", programs="f" * 64, manifest=stored, cases=len(base), held_out=0, score=score, verdict=verdict()
     )
     log, rollouts, parent = [Checkpoint.make(scope, first)], [_rollouts(0, BASE, base)], BASE
     for number, attempt in enumerate(attempts, 1):
@@ -53,7 +62,7 @@ def _rollouts(attempt, sha, scores):
             sha=sha,
             case=case,
             scores=None if score is None else {"right": score},
-            feedback="" if score == 1 else f"Attempt {attempt} sent {case} astray. " * 10,
+            feedback="" if score == 1 else f"Attempt {attempt} sent {case} astray.\n" * 20,
         ).model_dump_json(exclude_defaults=True)
         for case, values in scores.items()
         for score in values

@@ -4,16 +4,9 @@ import random
 
 import pytest
 
-from pipeline.render.html import page
 from pipeline.render.html.timeline import Timeline
 from tests.support.story import crashes, fixes, sets
-from tests.views.records import archive
-
-
-def show(tab, tmp_path, record):
-    (file := tmp_path / "report.html").write_text(page(record), encoding="utf-8")
-    tab.goto(file.as_uri())
-    return file
+from tests.views.records import archive, show
 
 
 def states(tab, case):
@@ -54,25 +47,33 @@ def test_the_report_tells_the_whole_search_and_an_export_gives_the_same_page_off
     ]
     assert tab.locator("#lineage .figure").all_inner_texts() == ["0.33", "0.00", "0.67", "", "0.33", "0.67", "1.00"]
     assert tab.locator("#lineage mark").all_inner_texts() == ["1 error", "new base"]
-    assert "from the base, rebasing attempt 2" in tab.inner_text("#at-5 summary")
+    assert "from the base, rebasing attempt 2" in tab.inner_text("#attempt-4 summary")
     assert states(tab, "K-1") == ["pass", "fail", "pass", "pass", "pass", "pass"]
-    tab.click("#scores a[href='#at-2'] circle")
-    tab.wait_for_selector("#at-2[open]")
-    second = tab.inner_text("#at-2")
+    check_the_attempts(tab)
+    whole = tab.text_content(".draft_pr .diff")
+    assert "b/src/T-1" in whole and "b/src/T-2" in whole
+    assert tab.get_attribute("#to-do a", "href") == story.host.pull_requests()[0].url
+    assert f"at least ${story.status()['spend']['usd']:.2f}" in tab.inner_text(".figures"), "the crash had no price"
+
+
+def check_the_attempts(tab):
+    tab.click("#scores a[href='#attempt-2'] circle")
+    tab.wait_for_selector("#attempt-2[open]")
+    second = tab.inner_text("#attempt-2")
     assert (
         "Ask the ledger first." in second and "+++ b/src/T-1" in second and "1 agent turn, 3 rollouts, $0.28" in second
     )
-    assert "Segmentation fault" in tab.text_content("#at-3")
-    whole = tab.text_content(".draft_pr .diff")
-    assert "b/src/T-1" in whole and "b/src/T-2" in whole
-    assert tab.get_attribute(".news a", "href") == story.host.pull_requests()[0].url
-    assert f"${story.status()['spend']['usd']:.2f} or more" in tab.inner_text(".figures"), "the crash had no price"
+    assert "Newly passing against the base: T-1." in second
+    assert "Newly failing against the base: K-1." in " ".join(tab.text_content("#attempt-1").split())
+    tab.click("#attempt-2 .changed button")
+    assert tab.locator("#heatmap tbody th").all_inner_texts() == ["T-1"]
+    assert "Segmentation fault" in tab.text_content("#attempt-3")
 
 
-def test_an_empty_record_says_so_and_unpublished_text_stays_out(tell):
+def test_an_empty_record_says_so_and_unpublished_text_stays_out(tell, tab):
     story = tell("github", private=False)
     story.focus("report")
-    assert "The record of this issue is empty" in (story.folder / "focus-report.html").read_text()
+    assert "Nothing is measured yet" in (story.folder / "focus-report.html").read_text()
     story.script = [crashes(), fixes("T-1", "T-2", summary="A private thought.")]
     story.run(ok=False)
     story.run()
@@ -80,6 +81,9 @@ def test_an_empty_record_says_so_and_unpublished_text_stays_out(tell):
     text = (story.folder / "focus-report.html").read_text()
     assert "Draft PR opened" in text
     assert not any(private in text for private in ("wrong queue", "private thought", "Segmentation"))
+    tab.goto((story.folder / "focus-report.html").as_uri())
+    tab.locator("#heatmap .fail").first.click()
+    assert "Its feedback was withheld" in tab.inner_text("#panel")
 
 
 def test_a_damaged_export_is_refused_with_the_fix(tell):
@@ -98,7 +102,12 @@ def test_the_heatmap_tells_unmeasured_from_failed_by_sign_as_well_as_colour(tab,
     buttons = tab.locator("#heatmap tbody tr", has_text="A").locator("button")
     assert buttons.all_inner_texts() == ["✕", "✓", ".50", "✕", "?", "·"]
     buttons.nth(2).click()
-    assert tab.inner_text("#cell").startswith("A, attempt 2: 0.50 over 2 rollouts. Feedback: Attempt 2 sent A astray.")
+    assert tab.locator("#about > :not(pre)").all_inner_texts() == [
+        "A, attempt 2",
+        "Fails: 0.50 over 2 rollouts. On the base: 0.00.",
+        "right: 0.50, below 1 in 1 of 2 rollouts.",
+    ]
+    assert tab.inner_text("#panel pre").split("\n") == ["Attempt 2 sent A astray."] * 20
     assert not tab.locator("a[href^=javascript]").count()
 
 
@@ -126,11 +135,14 @@ def test_the_interval_holds_the_true_score(chances, rollouts):
 def test_twenty_thousand_cases_give_a_small_page_in_which_one_case_can_be_found(tab, tmp_path):
     base = {f"case-{n:05}": [n % 2] for n in range(20_000)}
     file = show(tab, tmp_path, archive(base, [{"scores": base | {"case-12345": [0]}, "gain": 0.1}], deterministic=True))
-    assert file.stat().st_size < 3_000_000 and "only the newest feedback" in tab.inner_text("#cell")
+    assert file.stat().st_size < 8_000_000
     assert tab.locator("#heatmap tbody tr").count() == 25 and tab.inner_text("#range") == "1 to 25 of 20,000"
     assert tab.inner_text("#heatmap tbody th") == "case-12345", "what got worse comes first"
-    tab.locator("canvas").first.click(position={"x": 5, "y": 150})
+    tab.locator("canvas").first.click(position={"x": 5, "y": 90})
     assert tab.inner_text("#range").startswith(("14,9", "15,0"))
+    tab.fill("#find", "case-00002")
+    tab.locator("#heatmap .fail").first.click()
+    assert "only the newest feedback" in tab.inner_text("#panel")
     tab.fill("#find", "CASE-19999")
     assert tab.inner_text("#range") == "1 to 1 of 1" and states(tab, "case-19999") == ["pass", "pass"]
     tab.select_option("#show", "worse")

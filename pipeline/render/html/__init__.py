@@ -2,10 +2,11 @@
 
 import base64
 import hashlib
-from datetime import UTC, datetime
+import re
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup
 
 from pipeline.core.text import clean, one_line, plural
 from pipeline.record.archive import Archive
@@ -14,6 +15,7 @@ from pipeline.render.html.charts import score_chart, spend_chart
 from pipeline.render.html.heatmap import Heatmap
 from pipeline.render.html.timeline import Timeline
 from pipeline.render.markdown import score
+from pipeline.render.overview import dollars, utc
 from pipeline.render.verdict import base_reason
 
 HERE = Path(__file__).parent
@@ -31,12 +33,14 @@ def page(archive: Archive) -> str:
         lstrip_blocks=True,
     )
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    pages.filters |= {"score": score, "plural": plural, "clean": clean, "one_line": one_line, "time": _time}
-    pages.globals |= {"headline": headline, "base_reason": base_reason}
+    pages.filters |= {"score": score, "plural": plural, "clean": clean, "one_line": one_line, "time": utc}
+    pages.filters["prose"] = _prose
+    pages.globals |= {"headline": headline, "base_reason": base_reason, "dollars": dollars}
     return pages.get_template("page.html").render(
         issue=archive.issue,
         timeline=timeline,
         summary=timeline.summary,
+        overview=timeline.overview,
         scores=score_chart(timeline.columns),
         spends=spend_chart(timeline.columns),
         heatmap=heatmap.data(timeline.columns),
@@ -51,5 +55,9 @@ def _allowed(text: str) -> str:
     return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
 
 
-def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
+def _prose(text: str) -> Markup:
+    """What stands between backticks becomes code. All of it stays text."""
+    pieces = re.split(r"(?<!`)`([^`\n]+)`(?!`)", text)
+    return Markup().join(
+        Markup("<code>{}</code>").format(piece) if at % 2 else piece for at, piece in enumerate(pieces)
+    )

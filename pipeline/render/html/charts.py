@@ -1,4 +1,4 @@
-"""The geometry of the two charts, in the units of their SVG."""
+"""The geometry of the two charts. Across is in percent and down is in pixels, so that text keeps its size at any width."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,37 +6,42 @@ from math import ceil
 
 from pipeline.render.html.timeline import Column
 
-LABELS = 14  # along the bottom; more would run into each other
+LABELS = 6  # along the bottom of a narrow chart; a wide one has twice as many
 
 
 @dataclass(frozen=True)
 class Chart:
     columns: Sequence[Column]
-    width: int
     most: float  # the value at the top
     ticks: Sequence[tuple[float, str]]
     values: Sequence[float] = ()
     unit: str = ""
-    height = 230
-    left, top, bottom = 52, 22, 204
+    height = 220
+    top, bottom = 22, 194
 
     @property
     def step(self) -> float:
-        return round((self.width - self.left - 8) / max(1, len(self.columns)), 3)
+        return round(100 / max(1, len(self.columns)), 3)
 
     @property
     def labelled(self) -> Sequence[Column]:
-        return self.columns[:: ceil(len(self.columns) / (LABELS * self.width / 640))]
+        return self.columns[:: ceil(len(self.columns) / (2 * LABELS))]
 
-    def x(self, column: Column) -> float:
-        return round(self.left + (column.index + 0.5) * self.step, 1)
+    @property
+    def crowded(self) -> bool:
+        """Whether a narrow chart has room for only every other label."""
+        return len(self.labelled) > LABELS + 2
+
+    def x(self, column: Column, offset: float = 0) -> str:
+        """The middle of `column`, or a point `offset` columns to the right of it."""
+        return f"{(column.index + 0.5 + offset) * self.step:.2f}%"
 
     def y(self, value: float) -> float:
         return round(self.bottom - min(1, max(0, value / self.most)) * (self.bottom - self.top), 1)
 
 
 def score_chart(columns: Sequence[Column]) -> Chart:
-    return Chart(columns, 640, 1, [(tick / 4, f"{tick / 4:.2f}") for tick in range(5)])
+    return Chart(columns, 1, [(tick / 4, f"{tick / 4:.2f}") for tick in range(5)])
 
 
 def spend_chart(columns: Sequence[Column]) -> Chart:
@@ -46,4 +51,4 @@ def spend_chart(columns: Sequence[Column]) -> Chart:
     values = [spend.usd if priced else spend.rollouts for spend in spends]
     most = max(values, default=0) or 1
     top = f"${most:,.{0 if most >= 100 else 2 if most >= 0.1 else 4}f}" if priced else f"{most:,}"
-    return Chart(columns, 400, most, [(0, "0"), (most, top)], values, "Dollars" if priced else "Rollouts")
+    return Chart(columns, most, [(0, "0"), (most, top)], values, "Dollars" if priced else "Rollouts")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from pipeline.core.checkpoint import Baseline, Checkpoint, RunError, checkpoint_lines
+from pipeline.core.checkpoint import Baseline, Challenger, Checkpoint, RunError, checkpoint_lines
 from pipeline.core.errors import RecordError
 from pipeline.core.evidence import Evidence
 from pipeline.core.lease import RecordState
@@ -18,7 +18,9 @@ from pipeline.core.state import fold
 from pipeline.core.text import clean, clip
 from pipeline.record import layout
 from pipeline.record.archive import Archive
+from pipeline.record.situation import Situation
 from pipeline.render.html import levels
+from pipeline.render.overview import Overview
 from pipeline.render.summary import AttemptSummary, summarize
 
 MAX_DIFFS = 3_000_000  # characters on one page; the newest are kept
@@ -43,6 +45,10 @@ class Column:
     @property
     def label(self) -> str:
         return str(self.attempt.number) if self.attempt else "base"
+
+    @property
+    def anchor(self) -> str:
+        return f"attempt-{self.attempt.number}" if self.attempt else f"base-{self.index}"
 
     @property
     def name(self) -> str:
@@ -80,6 +86,14 @@ class Timeline:
         except (RecordError, ValidationError):
             raise RecordError(f"The record of issue {archive.issue} is damaged. `focus replay` says where.") from None
         self.diffs = self._diffs()
+        self.overview = Overview(self._state, spend, self._situation(spend))
+
+    def _situation(self, spend: Spend) -> Situation:
+        """Where today's contract cannot be read, the latest baseline's stands in."""
+        situation, focus = self._archive.situation, self.manifest.focus if self.manifest else None
+        if not situation:
+            return Situation.as_recorded(self._state, focus, spend)
+        return situation.model_copy(update={"focus": situation.focus or focus})
 
     def _arrange(self) -> None:
         by_number: dict[int, Column] = {}
@@ -171,16 +185,14 @@ class Timeline:
         return sum(checkpoint.stage == "run_error" for checkpoint in self._state.checkpoints.values())
 
     @property
-    def best(self) -> Column | None:
-        """The best attempt that can be compared with the latest baseline."""
-        return next((c for c in self.columns if c.attempt and c.attempt is self.summary.best), None)
-
-    @property
     def base(self) -> Column | None:
         return next((column for column in reversed(self.columns) if not column.attempt), None)
 
     def candidate_checkpoint(self, attempt: AttemptSummary) -> Checkpoint:
         return self._state.graph.attempts[attempt.number].stages["candidate"]
+
+    def challenger(self, attempt: AttemptSummary) -> Challenger | None:
+        return self._state.graph.attempts[attempt.number].challenger
 
     def link(self, checkpoint: Checkpoint) -> str:
         return self.web(self._links.get(checkpoint.text(), ""))
