@@ -103,6 +103,14 @@ def resume() -> None:
 
 
 @app.command()
+def offer() -> None:
+    """Measure the best patch so far afresh, and open it as a PR that says what is and is not confirmed."""
+    from pipeline.cli.steering import offer_best
+
+    offer_best()
+
+
+@app.command()
 def init(
     scheduler: Annotated[
         Literal["actions", "kubernetes", "systemd"] | None, typer.Option(help="Also write this recipe.")

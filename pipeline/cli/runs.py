@@ -61,10 +61,10 @@ def dry_run() -> int:
 
 
 def _one_attempt_on_a_copy() -> None:
-    """No PR is opened even on the copy, so the holdout stays sealed."""
+    """The patch is not confirmed, so the holdout stays sealed."""
     with local_copy(attempts=1) as settings, (run := Run(settings)).leased() as active:
         try:
-            while (step := run.next_step()).stage and step.stage != "draft_pr":
+            while (step := run.next_step()).stage and not (step.stage == "confirmation" and step.attempt):
                 run.take(step)
         finally:
             log.info("This is a dry run: nothing was written outside. It used %s.", active.record.spend)

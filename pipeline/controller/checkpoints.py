@@ -105,4 +105,4 @@ def _beside(scope: Scope, artifact: Control | Notification, about: Checkpoint | 
 def _is_worth_a_line(checkpoint: Checkpoint) -> bool:
     if checkpoint.stage == "candidate":
         return checkpoint.outcome is not None
-    return checkpoint.stage in ("baseline", "candidate_gate", "draft_pr", "control")
+    return checkpoint.stage in ("baseline", "candidate_gate", "confirmation", "draft_pr", "control")

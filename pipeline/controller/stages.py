@@ -19,13 +19,13 @@ from pipeline.evaluation.workers.pool import WorkerPool
 from pipeline.programs.checkouts import Checkouts
 from pipeline.programs.launcher import Launcher
 from pipeline.progress import Progress
-from pipeline.stages import baseline, candidate_gate, challenger, draft_pr, probe, tests
+from pipeline.stages import baseline, candidate_gate, challenger, confirmation, draft_pr, probe, tests
 from pipeline.stages.candidate.brief import BriefBuilder
 from pipeline.stages.candidate.brief_cases import Schedule
 from pipeline.stages.candidate.patch import PatchChecker
 from pipeline.stages.candidate.rebase import rebase
 from pipeline.stages.candidate.turn import AgentTurn
-from pipeline.stages.results import Failed, StageResult
+from pipeline.stages.results import Failed, StageResult, Superseded
 from pipeline.stages.suite import SuiteRunner
 
 
@@ -42,11 +42,11 @@ class Stages:
     def place_of(self, stage: Stage, number: int = 0) -> InProgress:
         """The scope of a stage, and the checkpoint that it rests on."""
         latest = self._state.graph.baseline
-        if stage in ("baseline", "candidate"):
+        if stage == "candidate" or not number:
             scope = self._active.scope.unlisted() if stage == "baseline" else self._active.scope
             return InProgress(scope=scope, stage=stage, attempt=number, inputs=(latest.id,) if latest else ())
         attempt = self._state.graph.attempts[number]
-        before = attempt.stages[stage_before(stage)]
+        before = attempt.stages[stage_before(stage, number)]
         return InProgress(
             scope=before.scope, stage=stage, attempt=number, inputs=(before.id,), candidate_sha=attempt.sha
         )
@@ -59,6 +59,7 @@ class Stages:
             "tests": self._tests,
             "challenger": self._challenger,
             "candidate_gate": self._candidate_gate,
+            "confirmation": self._confirmation,
             "draft_pr": self._draft_pr,
         }
         try:
@@ -112,14 +113,17 @@ class Stages:
         evidence = self._record.ledger.evidence(attempt.baseline)
         return candidate_gate.judge_candidate(attempt, evidence, self._connection.repo)
 
+    def _confirmation(self, step: Step, place: InProgress) -> StageResult:
+        if not self._active.still_calls_for(step):
+            return Superseded()
+        return confirmation.confirm(self._state, step.claim, self.evaluation(place))
+
     def _draft_pr(self, step: Step, place: InProgress) -> StageResult:
         def look_again() -> Sequence[ObservedPR] | None:
             return self._active.observed.prs if self._active.still_calls_for(step) else None
 
         issue, forge, remote = self._active.issue, self._connection.forge, self._connection.remote
-        return draft_pr.offer(
-            self._attempt(step), self._state, self.evaluation(place), issue, forge, remote, look_again
-        )
+        return draft_pr.offer(self._attempt(step), self._state, self._record.ledger, issue, forge, remote, look_again)
 
     # Work that is no stage
 

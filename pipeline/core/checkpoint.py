@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import Field, ValidationError
 
+from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.errors import RecordError
 from pipeline.core.gate.verdict import Estimate, Finding, RolloutsUsed, Verdict
 from pipeline.core.migrations import migrated
@@ -21,16 +22,26 @@ Stage = Literal[
     "tests",
     "challenger",
     "candidate_gate",
+    "confirmation",
     "draft_pr",
     "run_error",
     "control",
     "notification",
 ]
 # Each rests on the one before it. The baseline is attempt 0, and serves many attempts.
-STAGE_ORDER: tuple[Stage, ...] = ("baseline", "candidate", "tests", "challenger", "candidate_gate", "draft_pr")
+# Only an attempt that claims something goes on from its gate, and so does a base that seems to meet the Focus.
+STAGE_ORDER: tuple[Stage, ...] = (
+    "baseline",
+    "candidate",
+    "tests",
+    "challenger",
+    "candidate_gate",
+    "confirmation",
+    "draft_pr",
+)
 Outcome = Literal["candidate_accepted", "candidate_rejected", "no_candidate", "run_error"]
-Action = Literal["wait", "pause", "resume", "triage", "hand-off", "stop", "merged", "reopened"]
-Cause = Literal["resume_limit", "failures", "agent_gone", "work_gone", "no_agent_left", "pr_closed"]
+Action = Literal["wait", "pause", "resume", "triage", "hand-off", "stop", "merged", "reopened", "offer"]
+Cause = Literal["resume_limit", "failures", "agent_gone", "work_gone", "no_agent_left", "pr_closed", "holdout"]
 Sha = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 LISTED = 12  # names that an artifact lists; counts stand beside them
@@ -74,6 +85,7 @@ class Baseline(_Artifact):
     score: float
     verdict: Verdict
     imported: bool = False
+    reserved: int = 0  # rollouts of the budget that the search keeps back for a confirmation
 
 
 class WeakCase(Shape):
@@ -146,6 +158,13 @@ class Gate(_Artifact):
     offer_sha: Sha | None = None  # the commit that a PR for this candidate holds
 
 
+class Confirmation(_Artifact):
+    kind: Literal["confirmation"] = "confirmation"
+    result: ConfirmationResult
+    branch: str | None = None  # the candidate's
+    cap: Cap | None = None  # the search has ended on this part of the budget
+
+
 class Holdout(Shape):
     cases: int
     measured: int
@@ -162,7 +181,7 @@ class Draft(_Artifact):
     partial: bool
     updated: bool
     holdout: Holdout | None
-    holdout_rollouts: RolloutsUsed | None = None
+    holdout_rollouts: RolloutsUsed | None = None  # in version 2, whose PR measured the holdout itself
 
 
 class RunError(_Artifact):
@@ -195,7 +214,19 @@ class Notification(_Artifact):
     reminder: bool = False  # about a long wait; kept in the record alone, so that waiting adds no comment
 
 
-Artifact = Baseline | CaseRefresh | Candidate | Tests | Challenger | Gate | Draft | RunError | Control | Notification
+Artifact = (
+    Baseline
+    | CaseRefresh
+    | Candidate
+    | Tests
+    | Challenger
+    | Gate
+    | Confirmation
+    | Draft
+    | RunError
+    | Control
+    | Notification
+)
 A = TypeVar("A", bound=Artifact)
 
 
@@ -292,7 +323,9 @@ class Checkpoint(Shape):
         return f"<!-- focus-checkpoint {self.text()} -->"
 
 
-def stage_before(stage: Stage) -> Stage:
+def stage_before(stage: Stage, attempt: int) -> Stage:
+    if stage == "confirmation" and not attempt:
+        return "baseline"
     return STAGE_ORDER[STAGE_ORDER.index(stage) - 1]
 
 

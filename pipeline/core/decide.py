@@ -1,6 +1,7 @@
 """`decide`: the next step, from the state, the contract, the settings and what this run has seen. Nothing else chooses one."""
 
 from pipeline.core.checkpoint import Baseline, Control, Stage, Turn
+from pipeline.core.confirmation.result import MAX_HOLDOUT_LOOKS, Claim
 from pipeline.core.contract import Focus
 from pipeline.core.settings import AgentSettings, Settings
 from pipeline.core.spend import Need, OutOfBudget, shortfall
@@ -19,6 +20,7 @@ _STAGE_SAYS: dict[Stage, str] = {
     "tests": "Test attempt {}.",
     "challenger": "Measure attempt {}.",
     "candidate_gate": "Judge attempt {}.",
+    "confirmation": "Measure attempt {} afresh, beside the base.",
     "draft_pr": "Offer attempt {} as a Draft PR.",
 }
 _PROBE_FAILS = "The probe fails. Each run probes again, and pays for nothing until it passes."
@@ -29,11 +31,13 @@ def decide(state: IssueState, focus: Focus, settings: Settings, observed: Observ
     if observed.change:
         return _AFTER_CHANGE[observed.change]
     step = (
-        _held_by_a_person(state)
+        _held_by_a_person(state, focus)
         or _pr_news(state, observed)
         or _awaiting_review(state, observed)
         or _failing_at_a_cost(state)
+        or _offer_asked(state, focus)
         or _base_meets_focus(state, focus)
+        or _holdout_used_up(state)
         or _budget_spent(state, focus, observed)
         or _resumes_used_up(state, settings)
         or _search(state, focus, settings, observed)
@@ -66,8 +70,14 @@ def _after_probe(step: Step, state: IssueState, settings: Settings, observed: Ob
     return record_control("waiting", Control(action="wait", message=_PROBE_FAILS))
 
 
-def _stage(stage: Stage, attempt: Attempt) -> Step:
-    return Step(_STAGE_SAYS[stage].format(attempt.number), stage=stage, attempt=attempt.number)
+def best_on_offer(state: IssueState, focus: Focus) -> Attempt | None:
+    """The best so far, if it was measured against this contract and no PR has held it."""
+    best = state.graph.best_to_offer
+    return best if best and not best.draft and best.baseline.focus_digest == focus.digest else None
+
+
+def _stage(stage: Stage, attempt: Attempt, claim: Claim = "met") -> Step:
+    return Step(_STAGE_SAYS[stage].format(attempt.number), stage=stage, attempt=attempt.number, claim=claim)
 
 
 def _stop(spent: OutOfBudget) -> Step:
@@ -77,7 +87,9 @@ def _stop(spent: OutOfBudget) -> Step:
 # What holds the work back
 
 
-def _held_by_a_person(state: IssueState) -> Step | None:
+def _held_by_a_person(state: IssueState, focus: Focus) -> Step | None:
+    if _offer_asked(state, focus) and not state.failures.too_costly:  # a person's later word
+        return None
     if state.controls.paused:
         return rest("paused", "Paused by a person. Run `focus resume` to go on.")
     return rest("triage", state.controls.triage.message) if state.controls.triage else None
@@ -88,7 +100,7 @@ def _pr_news(state: IssueState, observed: Observed) -> Step | None:
     for pr in observed.prs:
         attempt = _attempt_behind(pr, state)
         if attempt and not attempt.draft:
-            return _stage("draft_pr", attempt)
+            return _stage("draft_pr", attempt) if attempt.confirmation else _stage("confirmation", attempt, "gain")
         if pr.number in state.prs.offered and state.prs.state_of(pr.number) != pr.state:
             return _pr_changed(pr)
     return None
@@ -98,7 +110,7 @@ def _attempt_behind(pr: ObservedPR, state: IssueState) -> Attempt | None:
     if attempt := state.graph.offering(pr.head_sha):
         return attempt
     best = state.graph.best_to_offer
-    was_due = best is not None and (best.is_open or state.controls.stop is not None)
+    was_due = best is not None and (best.is_open or state.controls.stop is not None or state.controls.offer_asked)
     # It was opened just before a crash, and a person has pushed to it since.
     return best if was_due and pr.state == "open" and pr.number not in state.prs.offered else None
 
@@ -126,6 +138,26 @@ def _failing_at_a_cost(state: IssueState) -> Step | None:
     return triage("failures", why) if state.failures.too_costly else None
 
 
+def _offer_asked(state: IssueState, focus: Focus) -> Step | None:
+    best = best_on_offer(state, focus)
+    if not (best and state.controls.offer_asked):
+        return None
+    if best.is_open and not state.controls.stop:  # it is on its way to a PR
+        return _stage(best.next_stage, best)
+    measured = best.number in state.controls.measured_for_offer
+    return _stage("draft_pr", best) if measured else _stage("confirmation", best, "gain")
+
+
+def _holdout_used_up(state: IssueState) -> Step | None:
+    why = (
+        f"The holdout has had its {MAX_HOLDOUT_LOOKS} looks, and the last turned the patch down. Open a new issue with "
+        "other holdout cases. Or accept that no further PR is measured on it"
+    )
+    return (
+        triage("holdout", why) if state.confirmations.holdout_used_up and state.confirmations.holdout_objects else None
+    )
+
+
 def _base_meets_focus(state: IssueState, focus: Focus) -> Step | None:
     baseline = state.controls.base_met
     if baseline and baseline.focus_digest == focus.digest:
@@ -137,10 +169,12 @@ def _budget_spent(state: IssueState, focus: Focus, observed: Observed) -> Step |
     stop = state.controls.stop
     if not stop or not _still_binds(stop.of(Control), state, focus, observed):
         return None
-    best = state.graph.best_to_offer
-    if best and stop.focus_digest != focus.digest:  # the best may meet the edited goal
+    if state.graph.best_to_offer and stop.focus_digest != focus.digest:  # the best may meet the edited goal
         return None
-    if best and not best.draft and focus.gate.draft_on_improvement and best.baseline.focus_digest == focus.digest:
+    best, wants_pr = best_on_offer(state, focus), focus.gate.draft_on_improvement
+    if best and best.number not in state.controls.measured_for_offer:
+        return _stage("confirmation", best, "gain" if wants_pr else "estimate")
+    if best and wants_pr and best.confirmation and best.confirmation.confirmed:
         return _stage("draft_pr", best)
     return rest("budget_spent", stop.of(Control).message)
 
@@ -170,6 +204,8 @@ def _search(state: IssueState, focus: Focus, settings: Settings, observed: Obser
     if not _baseline_holds(state, focus, settings, observed):
         return Step(f"Measure the base, {observed.base_sha[:12]}.", stage="baseline")
     graph = state.graph
+    if graph.base_awaits_confirmation:
+        return Step("Measure the base afresh, since it seems to meet the Focus.", stage="confirmation")
     attempt = next(iter(graph.open_attempts), None)
     if attempt and attempt.has_candidate:
         return _stage(attempt.next_stage, attempt)
@@ -192,6 +228,8 @@ def _baseline_holds(state: IssueState, focus: Focus, settings: Settings, observe
     measured = latest.focus_digest, latest.base_sha, baseline.programs
     if measured != (focus.digest, observed.base_sha, settings.programs_digest()):
         return False
+    if state.confirmations.stale_baseline:
+        return bool(state.graph.open_attempts)
     is_young = observed.now - baseline.at < settings.evaluator.baseline_max_age_hours * 3600
     is_unused_import = baseline.imported and all(each.baseline is not latest for each in state.graph.attempts.values())
     return is_young or is_unused_import or bool(state.graph.open_attempts)
@@ -221,13 +259,13 @@ def _next_turn(state: IssueState, focus: Focus, settings: Settings, observed: Ob
 
 
 def _no_budget_for_a_turn(state: IssueState, focus: Focus, observed: Observed, charged: bool) -> OutOfBudget | None:
-    """No turn is bought whose patch could not be measured."""
+    """No turn is bought whose patch could not be measured and confirmed."""
     if charged and state.graph.attempts_used >= focus.budget.attempts:
         return OutOfBudget("attempts")
     if charged and state.graph.stall >= focus.budget.stall:
         return OutOfBudget("stall")
     baseline = state.graph.baselines[-1].of(Baseline)
-    need = Need(turns=1, rollouts=baseline.cases + 2 * baseline.held_out, cases=baseline.cases + baseline.held_out)
+    need = Need(turns=1, rollouts=baseline.cases + baseline.reserved, cases=baseline.cases + baseline.held_out)
     return shortfall(focus.budget, observed.spend, need)
 
 

@@ -9,6 +9,7 @@ from pipeline.core.manifest import CaseManifest
 from pipeline.core.rollouts import Rollout, RolloutKey, Rollouts
 from pipeline.core.scores import CaseResult, rollout_passes
 from pipeline.core.shape import digest
+from pipeline.core.state.attempt import Attempt
 
 
 class Evidence(Rollouts):
@@ -22,8 +23,10 @@ class Evidence(Rollouts):
     # Each case
 
     def results(self, sha: str, until_attempt: int | None = None) -> dict[str, CaseResult]:
-        """Each visible case that was tried on `sha`."""
-        rollouts = (each for each in self.on(sha) if until_attempt is None or each.attempt <= until_attempt)
+        """Each visible case that was tried on `sha`. With `until_attempt`, as the search then knew it."""
+        rollouts = self.on(sha)
+        if until_attempt is not None:
+            rollouts = [each for each in rollouts if each.attempt <= until_attempt and not each.confirming]
         return self._results(rollouts, self.manifest.visible_cases)
 
     def results_or_base(self, sha: str, until_attempt: int | None = None) -> dict[str, CaseResult]:
@@ -32,9 +35,9 @@ class Evidence(Rollouts):
         return on_base if sha == self.base_sha else on_base | self.results(sha, until_attempt)
 
     def holdout_rollouts(self, candidate_sha: str) -> list[Rollout]:
-        """Those of the base and the candidate. The base is measured first, so any later ones are another PR's."""
+        """Those that a PR of checkpoint version 1 or 2 bought. The base came first, so any later ones are another PR's."""
         shas = self.base_sha, candidate_sha
-        rollouts = [each for each in self.in_order if each.purpose == "holdout" and each.sha in shas]
+        rollouts = [r for r in self.in_order if r.purpose == "holdout" and r.sha in shas and not r.confirming]
         while rollouts and rollouts[-1].sha != candidate_sha:
             rollouts.pop()
         return rollouts
@@ -74,9 +77,11 @@ class Evidence(Rollouts):
 
     # The gate's view
 
-    def subject(self, attempt: int = 0, parent_sha: str | None = None, sha: str | None = None) -> "Subject":
-        """With no arguments, the base's own verdict."""
-        return Subject(self, attempt, parent_sha or self.base_sha, sha or self.base_sha)
+    def subject(self, attempt: Attempt | None = None) -> "Subject":
+        """With no attempt, the base's own verdict."""
+        if not attempt:
+            return Subject(self, 0, self.base_sha, self.base_sha)
+        return Subject(self, attempt.number, attempt.candidate.parent_sha, attempt.sha)
 
 
 class Subject:
@@ -121,9 +126,9 @@ class Subject:
         return experiment
 
     def rollouts_used(self) -> RolloutsUsed:
-        """All that had been bought on these commits, less the kinds that this attempt's PR may yet add to."""
+        """All that had been bought on these commits, less what confirmations bought and the kinds that they may add to."""
         stored = (rollout for sha in self.shas.values() for rollout in self.evidence.on(sha))
-        known = (rollout for rollout in stored if rollout.attempt <= self.attempt)
+        known = (rollout for rollout in stored if rollout.attempt <= self.attempt and not rollout.confirming)
         return fingerprint([each for each in known if each.purpose not in ("holdout", "check") or not each.attempt])
 
     def _earlier_samples(self, sha: str) -> list[Sample]:

@@ -1,10 +1,13 @@
 """The figures that checkpoints state beside a verdict. Stages take them from here, and `replay` does so again."""
 
 from pipeline.core.checkpoint import LISTED, CaseRefresh, Challenger, Holdout, WeakCase
+from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.evidence import Evidence, Subject
-from pipeline.core.gate.verdict import Estimate, Finding
+from pipeline.core.gate.verdict import Estimate, Finding, Verdict, label
+from pipeline.core.gate.verifier import method_for
+from pipeline.core.gate.verifier.targets import TargetTest
 from pipeline.core.scores import CaseResults, mean_score, measured_on_both
-from pipeline.core.text import clip, one_line
+from pipeline.core.text import one_line
 
 
 def base_score(evidence: Evidence) -> float:
@@ -18,7 +21,7 @@ def case_refresh(evidence: Evidence, results: CaseResults, with_feedback: bool) 
     unmeasured = sum(not results[case].samples for case in weak)
     weakest = tuple(
         WeakCase(
-            case=clip(case, 160),
+            case=label(case),
             score=results[case].score(focus),
             rollouts=len(results[case].samples),
             feedback=one_line(results[case].feedback, 160) if with_feedback else "",
@@ -43,16 +46,33 @@ def challenger(subject: Subject, finding: Finding, estimate: Estimate | None) ->
         measured=len(both),
         before=mean_score(before, focus, both) or 0.0,
         after=mean_score(after, focus, both) or 0.0,
-        fixed=tuple(clip(case, 160) for case in fixed[:LISTED]),
+        fixed=tuple(label(case) for case in fixed[:LISTED]),
         fixed_count=len(fixed),
-        broken=tuple(clip(case, 160) for case in broken[:LISTED]),
+        broken=tuple(label(case) for case in broken[:LISTED]),
         broken_count=len(broken),
         exact=evidence.manifest.deterministic,
         estimate=estimate,
     )
 
 
+def needs_confirmation(subject: Subject, verdict: Verdict) -> bool:
+    """Where running a case again costs nothing, a regression that alone stands in the way is checked for a flake too."""
+    manifest = subject.evidence.manifest
+    if verdict.reason in ("blocking_regression", "no_regression") and manifest.deterministic and manifest.free:
+        experiment = subject.measured()
+        return TargetTest(experiment, method_for(experiment)).targets_pass()
+    return verdict.met
+
+
+def confirmed_holdout(evidence: Evidence, result: ConfirmationResult) -> Holdout | None:
+    cases = len(evidence.manifest.holdout)
+    if figure := result.score("holdout"):
+        return Holdout(cases=cases, measured=figure.cases, before=figure.before.value, after=figure.after.value)
+    return Holdout(cases=cases, measured=0, before=None, after=None) if cases else None
+
+
 def holdout(evidence: Evidence, candidate_sha: str) -> Holdout:
+    """As a PR of checkpoint version 1 or 2 measured it."""
     rollouts = evidence.holdout_rollouts(candidate_sha)
     before, after = (evidence.holdout_results(rollouts, sha) for sha in (evidence.base_sha, candidate_sha))
     skipped = {each.case for each in rollouts if each.sha == evidence.base_sha and each.mark == "skipped"}

@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from pipeline.core.evidence import Evidence, Subject
 from pipeline.core.gate import verifier
 from pipeline.core.gate.samples import Experiment
-from pipeline.core.gate.verdict import MAX_LISTED, Method, Verdict
+from pipeline.core.gate.verdict import MAX_LISTED, Method, Verdict, label
 from pipeline.core.gate.verifier import sequential
 from pipeline.core.gate.verifier.promotion import compare
 from pipeline.core.gate.verifier.regressions import RegressionTest
 from pipeline.core.gate.verifier.targets import Criteria, TargetTest
 from pipeline.core.rollouts import Rollout
 from pipeline.core.scores import TOLERANCE, Scores
-from pipeline.core.text import clip
 
 VERSION = "5"
 
@@ -106,6 +105,6 @@ def _met_holds(experiment: Experiment, method: Method, claimed: Verdict, allowed
     if claimed.met:
         return allowed and test.holds_for_enough(test.ever_reached_bar)
     # Following up a target's regression bought it more rollouts after the targets had been given up on.
-    targets = {clip(case, 160) for case in experiment.targets}
+    targets = {label(case) for case in experiment.targets}
     followed_up = claimed.regression_count >= MAX_LISTED or any(each.case in targets for each in claimed.regressions)
     return followed_up or not (allowed and test.holds_for_enough(ends_over_bar))

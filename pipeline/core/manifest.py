@@ -19,7 +19,7 @@ class CaseManifest(Shape):
 
     focus: Focus
     deterministic: bool
-    assumed: bool = False  # it is deterministic only by a preset's default, and its rollouts are free
+    free: bool = False  # its rollouts cost nothing
     cases: dict[str, str]  # id -> version; holdout cases too
     targets: tuple[str, ...]
     holdout: tuple[str, ...]

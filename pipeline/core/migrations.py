@@ -7,7 +7,16 @@ from typing import Any
 def migrated(fields: dict[str, Any]) -> dict[str, Any]:
     if fields["v"] == 1:
         fields = _from_version_1(fields)
-    return {**fields, "v": 3}
+    return _from_version_2(fields) if fields["v"] == 2 else fields
+
+
+def _from_version_2(fields: dict[str, Any]) -> dict[str, Any]:
+    """A baseline did not say what is kept back for a confirmation, so it gets what a deterministic suite's costs."""
+    artifact: Any = fields.get("artifact")
+    match artifact:
+        case {"kind": "baseline", "cases": int(cases), "held_out": int(held_out)}:
+            artifact = {**artifact, "reserved": cases + 2 * held_out}
+    return {**fields, "v": 3, "artifact": artifact}
 
 
 def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:

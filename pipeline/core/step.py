@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pipeline.core.checkpoint import Cause, Control, Stage, Turn
+from pipeline.core.confirmation.result import Claim
 from pipeline.core.spend import OutOfBudget, Spend
 from pipeline.core.state.attempt import Work
 
@@ -49,6 +50,7 @@ class Step:
     attempt: int = 0
     turn: Turn | None = None  # a candidate comes from a turn,
     rebase: Work | None = None  # or from earlier work
+    claim: Claim = "met"  # of a confirmation
     control: Control | None = None
     probe: bool = False
 
@@ -74,7 +76,7 @@ def stop_control(spent: OutOfBudget) -> Control:
     why = {
         "attempts": "Every attempt in the budget is used",
         "stall": "Too many attempts in a row brought no gain",
-        "rollouts": "The next measurement does not fit the budget for rollouts",
+        "rollouts": "The next measurement, and the confirmation that a PR needs, do not fit the budget for rollouts",
         "usd": "The next step could pass the dollar budget",
     }[spent.cap]
     return Control(

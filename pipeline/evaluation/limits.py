@@ -20,7 +20,7 @@ class Limits:
     budget: Budget
     cases: int  # in the whole list; it sets the default cap on rollouts
     excused: Spend = NO_SPEND
-    reserved: int = 0  # rollouts of the budget that are kept back for the holdout
+    reserved: int = 0  # rollouts of the budget that are kept back for a confirmation
 
     def require_rollouts(self, spend: Spend, count: int) -> None:
         """Rollouts are needed all or not at all."""
@@ -30,13 +30,13 @@ class Limits:
             raise LaunchStopped(spent)
 
     def require_dollars(self, spend: Spend, rollouts: int) -> None:
-        spent = shortfall(self.budget, spend, Need(rollouts=rollouts, cases=self.cases))
+        spent = shortfall(self.budget, spend, Need(rollouts=rollouts + self.reserved, cases=self.cases))
         if spent and spent.cap == "usd":
             raise LaunchStopped(spent)
 
     def launch_size(self, spend: Spend, wanted: int) -> int:
         """Under a dollar cap: one case to learn the price, then at most half of what is left, in case prices vary."""
-        left, price = usd_left(self.budget, spend), spend.max_rollout_cost
+        left, price = usd_left(self.budget, spend, self.reserved), spend.max_rollout_cost
         if left is None or price == 0:
             return wanted
         return max(1, int(left / price / 2)) if price else 1

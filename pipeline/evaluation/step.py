@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
+from pipeline.core.confirmation.planner import Confirming, rollouts_needed
+from pipeline.core.confirmation.samples import FreshSamples
 from pipeline.core.contract import Budget
 from pipeline.core.evidence import Evidence, Subject
 from pipeline.core.gate import planner, verifier
@@ -70,25 +72,22 @@ class StepEvaluation:
 
     def measure(self, evidence: Evidence, purpose: Purpose, sha: str, cases: Sequence[str]) -> OutOfBudget | None:
         """Make sure that this attempt has a rollout of `sha` for this purpose for each time that an id appears."""
-        answers = self._purchase(evidence, purpose).answers(
-            RolloutKey(self.step.attempt, purpose, sha), cases, len(cases)
-        )
+        answers = self._purchase(evidence).answers(RolloutKey(self.step.attempt, purpose, sha), cases, len(cases))
         return answers if isinstance(answers, OutOfBudget) else None
 
     def measure_again(self, evidence: Evidence, sha: str, cases: Sequence[str]) -> OutOfBudget | None:
         """New rollouts, whatever is stored. No verdict of this attempt has been paid for yet, so they serve as a brief's."""
-        stored = evidence.answers(RolloutKey(self.step.attempt, "brief", sha))
-        had = [case for case in dict.fromkeys(cases) for _ in stored.get(case, ())]
-        return self.measure(evidence, "brief", sha, [*had, *cases])
+        return self._purchase(evidence).more(RolloutKey(self.step.attempt, "brief", sha), cases)
 
     def follow_planner(self, subject: Subject) -> Estimate | OutOfBudget | None:
         """Answer the planner's requests until it has enough. After a restart it asks again, and what is stored is free."""
-        experiment, purchase = subject.before_measuring(), self._purchase(subject.evidence, "gate")
+        experiment, purchase = subject.before_measuring(), self._purchase(subject.evidence)
         planning = planner.plan(experiment, verifier.method_for(experiment), subject.seed)
         asked: dict[Side, list[str]] = defaultdict(list)
-        for batch in count():
+        batches = count()
+        while True:
             try:
-                request = next(planning)
+                request, batch = next(planning), next(batches)
             except StopIteration as done:
                 estimate: Estimate | None = done.value
                 return estimate
@@ -101,24 +100,38 @@ class StepEvaluation:
                 if isinstance(answers, OutOfBudget):
                     return answers
                 experiment.add({side: _next_answers(answers, cases, given)})
+
+    def follow_confirmation(self, fresh: FreshSamples, planning: Confirming) -> OutOfBudget | None:
+        """That planner sees every stored rollout from the start, so each request is for new ones."""
+        purchase = self._purchase(fresh.subject.evidence)
+        first_batch = max((rollout.batch + 1 for rollout in fresh.rollouts), default=0)
+        for batch, (purpose, request) in enumerate(planning, first_batch):
+            for side, cases in request.items():
+                key = RolloutKey(self.step.attempt, purpose, fresh.shas[side], batch, confirming=True)
+                spent = purchase.more(key, cases, fresh.shas["base"] if side == "candidate" else None)
+                fresh.read_new()
+                if spent:
+                    return spent
         return None
 
-    def _purchase(self, evidence: Evidence, purpose: Purpose) -> "_Purchase":
+    def _purchase(self, evidence: Evidence) -> "_Purchase":
         manifest, store = evidence.manifest, _RecordedRound(self.ledger, self.step, evidence.name)
-        reserved = 0 if purpose == "holdout" else 2 * len(manifest.holdout)
+        searching = self.step.stage in ("candidate", "challenger")
         service = EvaluationService(
             self.runner,
             evidence,
             store,
             tries=TRIES,
-            limits=Limits(self.budget, len(manifest.cases), self.excused, reserved),
+            limits=Limits(
+                self.budget, len(manifest.cases), self.excused, rollouts_needed(manifest) if searching else 0
+            ),
             progress=self.progress,
             scorer=manifest.scorer,
             holdout=manifest.holdout,
             one_case_first=self.one_case_first,
         )
         gaps = Gaps(evidence, store, service, log_may_name_holdout=self.runner.evaluator.may_run_whole)
-        return _Purchase(evidence, service, gaps, self.step.candidate_sha)
+        return _Purchase(evidence, service, gaps)
 
 
 @dataclass(frozen=True)
@@ -126,19 +139,23 @@ class _Purchase:
     evidence: Evidence
     service: EvaluationService
     gaps: Gaps
-    candidate_sha: str | None
 
     def answers(
         self, key: RolloutKey, cases: Sequence[str], newly_asked: int, parent_sha: str | None = None
     ) -> Answers | OutOfBudget:
         """An answer for every one of `cases`, if only that it could not be measured."""
-        if key.purpose == "holdout" and key.sha == self.candidate_sha:
-            parent_sha = self.evidence.base_sha
         measured = self.service.measure(key, cases, parent_sha)
         if isinstance(measured, OutOfBudget):
             return measured
         self.gaps.close(key, measured, newly_asked)
         return self.evidence.answers(key) if measured.missing else measured.answers
+
+    def more(self, key: RolloutKey, cases: Sequence[str], parent_sha: str | None = None) -> OutOfBudget | None:
+        """Besides those that are stored."""
+        stored = self.evidence.answers(key)
+        had = [case for case in dict.fromkeys(cases) for _ in stored.get(case, ())]
+        answers = self.answers(key, [*had, *cases], len(cases), parent_sha)
+        return answers if isinstance(answers, OutOfBudget) else None
 
 
 def _next_answers(answers: Answers, cases: Sequence[str], given: Counter[str]) -> list[Answer]:

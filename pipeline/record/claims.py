@@ -1,23 +1,26 @@
 """Hold what a checkpoint states against the stored rollouts and commits. Facts are compared, and never sentences."""
 
 from pipeline.core import figures, gate5
-from pipeline.core.checkpoint import Baseline, Candidate, Challenger, Checkpoint, Draft, Gate, RunError
+from pipeline.core.checkpoint import Baseline, Candidate, Challenger, Checkpoint, Confirmation, Draft, Gate, RunError
+from pipeline.core.confirmation import verifier as confirmation_verifier
+from pipeline.core.confirmation.result import ConfirmationResult
+from pipeline.core.confirmation.samples import FreshSamples
 from pipeline.core.errors import RecordError
-from pipeline.core.evidence import Evidence, Subject, fingerprint
+from pipeline.core.evidence import Evidence, fingerprint
 from pipeline.core.gate import verifier
-from pipeline.core.gate.verdict import Verdict
+from pipeline.core.gate.verdict import RolloutsUsed, Verdict
+from pipeline.core.state import IssueState
 from pipeline.core.state.attempt import Attempt
-from pipeline.core.state.graph import CandidateGraph
 from pipeline.record import layout
 from pipeline.record.archive import Archive
 
 
 class Claims:
-    """`graph` holds the checkpoints before the one that is checked."""
+    """`state` holds the checkpoints before the one that is checked."""
 
-    def __init__(self, archive: Archive, graph: CandidateGraph) -> None:
+    def __init__(self, archive: Archive, state: IssueState) -> None:
         self.verdicts = 0
-        self._archive, self._graph = archive, graph
+        self._archive, self._graph, self._confirmations = archive, state.graph, state.confirmations
         self._round: Evidence | None = None
         self._gate5_round: Evidence | None = None
 
@@ -32,7 +35,9 @@ class Claims:
             case Gate() if checkpoint.attempt:
                 self._gate(checkpoint, artifact)
             case Gate():
-                _require(artifact.verdict == self._graph.baselines[-1].of(Baseline).verdict, "verdict")
+                self._base_verdict(checkpoint, artifact)
+            case Confirmation():
+                self._confirmation(checkpoint, artifact.result)
             case Draft():
                 self._draft(checkpoint, artifact)
             case RunError() if artifact.saved_sha:
@@ -53,23 +58,54 @@ class Claims:
     def _challenger(self, checkpoint: Checkpoint, claimed: Challenger) -> None:
         attempt = self._graph.attempts[checkpoint.attempt]
         evidence = self._evidence(attempt.baseline)
-        found = figures.challenger(_subject(evidence, attempt), claimed.finding, claimed.estimate)
+        found = figures.challenger(evidence.subject(attempt), claimed.finding, claimed.estimate)
         _require(claimed.measured == found.measured, "count of cases")
         if _means_can_be_checked(checkpoint, evidence):
             _require(_same_mean(claimed.before, found.before) and _same_mean(claimed.after, found.after), "score")
 
     def _gate(self, checkpoint: Checkpoint, gate: Gate) -> None:
         attempt, verdict = self._graph.attempts[checkpoint.attempt], gate.verdict
-        self._verdict(checkpoint, verdict, self._evidence(attempt.baseline), attempt)
+        evidence = self._evidence(attempt.baseline)
+        self._verdict(checkpoint, verdict, evidence, attempt)
         _require(gate.promoted == verdict.promoted, "promotion")
-        _require((checkpoint.outcome == "candidate_accepted") == verdict.met, "outcome")
-        _require(bool(gate.offer_sha) == (verdict.promoted or verdict.met), "offer")
+        goes_on = figures.needs_confirmation(evidence.subject(attempt), verdict)
+        outcome = None if checkpoint.stored_version > 2 else "candidate_accepted"
+        _require(checkpoint.outcome == (outcome if goes_on else "candidate_rejected"), "outcome")
+        _require(bool(gate.offer_sha) == (verdict.promoted or goes_on), "offer")
         _require(not gate.offer_sha or self._tree(gate.offer_sha) == attempt.candidate.tree, "offered tree")
+
+    def _base_verdict(self, checkpoint: Checkpoint, gate: Gate) -> None:
+        baseline = self._graph.baselines[-1]
+        confirmations = self._graph.confirmations_of(len(self._graph.baselines), 0)
+        confirmed = checkpoint.stored_version <= 2 or any(c.of(Confirmation).result.confirmed for c in confirmations)
+        _require(confirmed and gate.verdict == baseline.of(Baseline).verdict, "verdict")
+
+    def _confirmation(self, checkpoint: Checkpoint, claimed: ConfirmationResult) -> None:
+        if claimed.verifier != confirmation_verifier.VERSION:
+            raise RecordError(f"its result is from a verifier that this release does not know, {claimed.verifier!r}.")
+        number, design, history = checkpoint.attempt, claimed.design, self._confirmations
+        attempt = self._graph.attempts.get(number)
+        evidence = self._evidence(attempt.baseline if attempt else self._graph.baselines[-1])
+        _require(history.terms(evidence.manifest, number, design.claim) == design.terms, "design")
+        may_grow = attempt is not None and not claimed.rules_out and checkpoint.outcome != "candidate_accepted"
+        fresh = FreshSamples(evidence.subject(attempt), claimed.rollouts.count if may_grow else None)
+        _require_rollouts(claimed.rollouts, fingerprint(fresh.rollouts))
+        _require(confirmation_verifier.verify(fresh, design, claimed.reason == "out_of_budget") == claimed, "verdict")
+        _require(not attempt or checkpoint.outcome == claimed.outcome, "outcome")
+        self.verdicts += 1
 
     def _draft(self, checkpoint: Checkpoint, draft: Draft) -> None:
         attempt = self._graph.attempts[checkpoint.attempt]
-        gate, evidence = attempt.gate, self._evidence(attempt.baseline)
-        _require(bool(gate and gate.offer_sha == draft.head_sha and gate.verdict.met != draft.partial), "PR")
+        evidence, accepted = self._evidence(attempt.baseline), attempt.outcome == "candidate_accepted"
+        _require(attempt.offer_sha == draft.head_sha and accepted != draft.partial, "PR")
+        if attempt.confirmation:
+            _require(draft.holdout == figures.confirmed_holdout(evidence, attempt.confirmation), "holdout")
+        else:
+            self._holdout_before_version_3(checkpoint, draft, evidence, attempt)
+
+    def _holdout_before_version_3(
+        self, checkpoint: Checkpoint, draft: Draft, evidence: Evidence, attempt: Attempt
+    ) -> None:
         _require(bool(draft.holdout) == bool(evidence.manifest.holdout), "holdout")
         if not draft.holdout:
             return
@@ -83,14 +119,11 @@ class Claims:
 
     def _verdict(self, checkpoint: Checkpoint, claimed: Verdict, evidence: Evidence, attempt: Attempt | None) -> None:
         if (checkpoint.stored_version, claimed.gate) == (1, gate5.VERSION):
-            _require(gate5.holds(claimed, _subject(self._as_gate5_read(evidence), attempt)), "verdict")
+            _require(gate5.holds(claimed, self._as_gate5_read(evidence).subject(attempt)), "verdict")
         elif claimed.gate == verifier.VERSION and claimed.method:
-            subject = _subject(evidence, attempt)
+            subject = evidence.subject(attempt)
             experiment, used = subject.measured(), subject.rollouts_used()
-            if claimed.rollouts != used:
-                raise RecordError(
-                    "its verdict is not what the evidence gives: a rollout was altered, added or removed."
-                )
+            _require_rollouts(claimed.rollouts, used)
             due = verifier.method_for(experiment)
             _require(
                 (claimed.method.promotion, claimed.method.deterministic) == (due.promotion, due.deterministic), "test"
@@ -121,12 +154,6 @@ class Claims:
         return self._archive.trees[sha]
 
 
-def _subject(evidence: Evidence, attempt: Attempt | None) -> Subject:
-    if not attempt:
-        return evidence.subject()
-    return evidence.subject(attempt.number, attempt.candidate.parent_sha, attempt.sha)
-
-
 def _means_can_be_checked(checkpoint: Checkpoint, evidence: Evidence) -> bool:
     """Version 1 averaged in another way where only some rollouts of a case had a blocking criterion."""
     return checkpoint.stored_version > 1 or not evidence.has_uneven_criteria
@@ -136,6 +163,11 @@ def _same_mean(claimed: float | None, found: float | None) -> bool:
     if claimed is None or found is None:
         return claimed is found
     return abs(claimed - found) < 1.5e-6  # both are rounded to six places
+
+
+def _require_rollouts(claimed: RolloutsUsed | None, found: RolloutsUsed) -> None:
+    if claimed != found:
+        raise RecordError("its verdict is not what the evidence gives: a rollout was altered, added or removed.")
 
 
 def _require(holds: bool, what: str) -> None:

@@ -27,7 +27,7 @@ class _Replay:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._result = Replayed()
-        self._claims = Claims(archive, self._result.state.graph)
+        self._claims = Claims(archive, self._result.state)
         self._posted = [(line, comment) for comment in archive.comments for line in checkpoint_lines(comment.body)]
         self._intact = {line: comment.url for line, comment in reversed(self._posted)}
         self._by_id = {_claimed_id(line): comment.url for line, comment in reversed(self._posted)}
@@ -102,8 +102,10 @@ def _may_rest_on(checkpoint: Checkpoint) -> tuple[Stage, ...]:
     if checkpoint.stage == "case_refresh":
         return "baseline", "challenger"
     if checkpoint.stage == "candidate_gate" and not checkpoint.attempt:  # the base's own verdict
-        return ("baseline",)
-    return (stage_before(checkpoint.stage),) if checkpoint.stage in STAGE_ORDER[1:] else ()
+        return ("confirmation" if checkpoint.stored_version > 2 else "baseline",)
+    if checkpoint.stage == "draft_pr" and checkpoint.stored_version <= 2:
+        return ("candidate_gate",)
+    return (stage_before(checkpoint.stage, checkpoint.attempt),) if checkpoint.stage in STAGE_ORDER[1:] else ()
 
 
 def _claimed_id(line: str) -> str:

@@ -8,12 +8,15 @@ from pipeline.core.checkpoint import (
     CaseRefresh,
     Challenger,
     Checkpoint,
+    Confirmation,
     Draft,
     Gate,
     RunError,
     Tests,
 )
+from pipeline.core.gate.verdict import Regression
 from pipeline.core.stage_errors import ERROR_RULES
+from pipeline.render import confirmation
 from pipeline.render import markdown as md
 from pipeline.render import verdict as words
 from pipeline.render.headline import headline
@@ -51,20 +54,26 @@ def _details(checkpoint: Checkpoint, commit_url: Callable[[str], str | None]) ->
         case CaseRefresh():
             yield from _cases(artifact)
         case Candidate():
-            if checkpoint.candidate_sha:
-                yield f"{commit(checkpoint.candidate_sha)}: {md.listed(artifact.paths[:SHOWN], artifact.path_count)}"
-            if artifact.summary:
-                yield md.folded("The agent's summary", md.quoted(artifact.summary, 2000))
+            yield from _candidate(artifact, commit(checkpoint.candidate_sha) if checkpoint.candidate_sha else "")
         case Tests() if artifact.failing:
             yield f"Failing: {md.listed(artifact.failing[:SHOWN], artifact.failing_count)}"
         case Challenger() if artifact.fixed_count or artifact.broken_count:
             yield _changed(artifact)
         case Gate() if checkpoint.attempt:
             yield from _verdict(artifact)
+        case Confirmation():
+            yield from _confirmation(artifact)
         case Draft():
             yield f"{md.link(f'Review PR {artifact.number}', artifact.url)} · Spent: {artifact.spend}."
         case RunError():
             yield from _error(artifact, commit)
+
+
+def _candidate(artifact: Candidate, commit: str) -> Iterator[str]:
+    if commit and artifact.paths:
+        yield f"{commit}: {md.listed(artifact.paths[:SHOWN], artifact.path_count)}"
+    if artifact.summary:
+        yield md.folded("The agent's summary", md.quoted(artifact.summary, 2000))
 
 
 def _changed(artifact: Challenger) -> str:
@@ -95,15 +104,36 @@ def _cases(artifact: CaseRefresh) -> Iterator[str]:
 def _verdict(artifact: Gate) -> Iterator[str]:
     verdict = artifact.verdict
     row = [words.gain(verdict), "yes" if artifact.promoted else "no", "yes" if verdict.met else "no"]
-    yield md.table(["Gain on its parent", "Promoted", "Focus met"], [row])
-    if verdict.regressions:
-        rows = [
-            [md.inert(r.case), md.inert(r.criterion), md.score(r.before), md.score(r.after)]
-            for r in verdict.regressions
-        ]
-        title = f"Confirmed regressions: {verdict.regression_count:,}"
-        yield md.folded(title, md.table(["Case", "Criterion", "Base", "Candidate"], rows))
+    yield md.table(["Gain on its parent", "Promoted", "Due to be confirmed"], [row])
+    yield from _regressions(verdict.regressions, verdict.regression_count)
     yield f"Spent so far: {artifact.spend}."
+
+
+def _confirmation(artifact: Confirmation) -> Iterator[str]:
+    result = artifact.result
+    figures = [figure for figure in result.scores if figure.group != "visible"]
+    rows = [
+        [
+            confirmation.cases(f),
+            confirmation.level(f.before),
+            confirmation.level(f.after),
+            confirmation.change(f.change),
+        ]
+        for f in figures
+    ]
+    if rows:
+        yield md.table(["Score of", "Base", "Candidate", "Change"], rows)
+    if result.flaky:
+        yield f"Flaky: {', '.join(map(md.inert, result.flaky))}"
+    if rows and result.never_varied:
+        yield confirmation.NEVER_VARIED
+    yield from _regressions(result.regressions, result.regression_count)
+    yield f"Spent so far: {artifact.spend}."
+
+
+def _regressions(regressions: Sequence[Regression], count: int) -> Iterator[str]:
+    if rows := [[md.inert(r.case), md.inert(r.criterion), md.score(r.before), md.score(r.after)] for r in regressions]:
+        yield md.folded(f"Confirmed regressions: {count:,}", md.table(["Case", "Criterion", "Base", "Candidate"], rows))
 
 
 def _error(artifact: RunError, commit: Callable[[str], str]) -> Iterator[str]:

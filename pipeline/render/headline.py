@@ -8,6 +8,7 @@ from pipeline.core.checkpoint import (
     CaseRefresh,
     Challenger,
     Checkpoint,
+    Confirmation,
     Control,
     Draft,
     Gate,
@@ -17,6 +18,7 @@ from pipeline.core.checkpoint import (
 )
 from pipeline.core.stage_errors import ERROR_RULES
 from pipeline.core.text import plural
+from pipeline.render import confirmation
 from pipeline.render import verdict as words
 from pipeline.render.summary import standing_without_verdict
 
@@ -29,6 +31,7 @@ _CONTROLS = {
     "stop": "Budget spent",
     "merged": "Merged",
     "reopened": "Reopened",
+    "offer": "A PR was asked for",
 }
 
 
@@ -58,8 +61,11 @@ def headline(checkpoint: Checkpoint) -> Headline:
                 "The base already meets the Focus", "No patch is needed. Consider `status: ready_to_close`."
             )
         case Gate(verdict=verdict):
-            standing = "is the new best" if verdict.promoted and not verdict.met else words.standing(verdict)
+            new_best = verdict.promoted and checkpoint.outcome == "candidate_rejected"
+            standing = "is the new best" if new_best else words.standing(verdict, checkpoint.outcome)
             return Headline(f"{attempt} {standing}", words.candidate_reason(verdict))
+        case Confirmation():
+            return _confirmation(checkpoint.attempt, artifact)
         case Draft():
             return _draft(attempt, artifact)
         case RunError():
@@ -86,6 +92,8 @@ def _candidate(attempt: str, candidate: Candidate, outcome: str | None) -> Headl
     if outcome:
         return Headline(f"{attempt} {standing_without_verdict(outcome)}", candidate.reason)
     files = plural(candidate.path_count, "file")
+    if candidate.turn and not candidate.path_count:
+        return Headline(f"{attempt} has a candidate", "It is the best so far again, which is measured once more.")
     if candidate.turn:
         return Headline(f"{attempt} has a candidate", f"The agent `{candidate.turn.agent}` changed {files}.")
     return Headline(f"{attempt} has a candidate", f"Earlier work, rebased onto this base, changes {files}.")
@@ -112,6 +120,20 @@ def _challenger(attempt: str, challenger: Challenger) -> Headline:
     return Headline(f"{attempt} was measured", sentence)
 
 
+def _confirmation(attempt: int, artifact: Confirmation) -> Headline:
+    result = artifact.result
+    if not attempt:
+        return Headline(
+            f"The base is {'confirmed' if result.confirmed else 'not confirmed'}", confirmation.base_reason(result)
+        )
+    sentences = [confirmation.reason(result)]
+    if artifact.cap and not (result.confirmed and result.design.claim == "gain"):
+        go_on = f"Raise `budget.{artifact.cap}` to go on"
+        best = f"It is the best so far, on the branch `{artifact.branch}`. {go_on}, or run `focus offer` to open it as a PR."
+        sentences += ["The budget is spent, and the goal is not met.", f"{go_on}." if result.rules_out else best]
+    return Headline(f"Attempt {attempt} {confirmation.standing(result)}", " ".join(sentences))
+
+
 def _draft(attempt: str, draft: Draft) -> Headline:
-    what = "the best so far, which meets the Focus only in part" if draft.partial else "which meets the Focus"
+    what = "the best so far, which is not shown to meet the Focus" if draft.partial else "which meets the Focus"
     return Headline(f"Draft PR {'updated' if draft.updated else 'opened'}", f"It holds {attempt.lower()}, {what}.")

@@ -45,7 +45,7 @@ def quoted(text: str, limit: int) -> str:
 
 def prose(text: str, limit: int = 1000) -> str:
     """Our own sentence, which may quote outside text. Only plain code spans keep their meaning."""
-    pieces = re.split(r"(`[\w .:=\[\]-]+`)", defuse(one_line(text, limit)))
+    pieces = re.split(r"(`[\w ./:=\[\]-]+`)", defuse(one_line(text, limit)))
     escaped = (
         piece if at % 2 else re.sub(r"[\\`*_\[\]<>&~$]|:(?=//)|(?<=www)\.", r"\\\g<0>", piece)
         for at, piece in enumerate(pieces)

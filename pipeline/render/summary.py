@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Draft, RunError, Scope, Tests
+from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.gate.verdict import Regression, Verdict
 from pipeline.core.spend import Spend
 from pipeline.core.state import IssueState
 from pipeline.core.state.attempt import Attempt
+from pipeline.render import confirmation
 from pipeline.render import verdict as words
 
 
@@ -24,6 +26,9 @@ class AttemptSummary:
     fixed: Sequence[str]  # against its parent
     broken: Sequence[str]
     verdict: Verdict | None
+    confirmation: ConfirmationResult | None  # the latest
+    regressions: Sequence[Regression]  # against the base
+    kept: bool  # it became the best, and no confirmation has taken that back
     draft: Draft | None
     errors: Sequence[Checkpoint]
 
@@ -32,8 +37,8 @@ class AttemptSummary:
         return bool(self.verdict and self.verdict.promoted)
 
     @property
-    def regressions(self) -> Sequence[Regression]:
-        return self.verdict.regressions if self.verdict else ()
+    def accepted(self) -> bool:
+        return self.outcome == "candidate_accepted"
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class IssueSummary:
     error: RunError | None  # the last, if no stage has finished since
     news: Checkpoint | None  # the wait in progress, or else the latest result
     draft: Draft | None  # the latest PR
+    holdout_hidden: bool  # from every turn so far
 
 
 def summarize(state: IssueState, spend: Spend) -> IssueSummary:
@@ -62,6 +68,7 @@ def summarize(state: IssueState, spend: Spend) -> IssueSummary:
         error=state.failures.error,
         news=state.controls.wait or state.news.latest,
         draft=drafts[-1] if drafts else None,
+        holdout_hidden=all(turn.holdout_hidden for attempt in graph.attempts.values() for turn in attempt.turns),
     )
 
 
@@ -71,7 +78,7 @@ def _summarize_attempt(attempt: Attempt) -> AttemptSummary:
         number=attempt.number,
         scope=attempt.baseline.scope,
         outcome=attempt.outcome,
-        standing=words.standing(attempt.gate.verdict) if attempt.gate else standing_without_verdict(attempt.outcome),
+        standing=_standing(attempt),
         reason=_reason(attempt),
         candidate=attempt.candidate if attempt.has_candidate else None,
         candidate_sha=attempt.candidate_sha,
@@ -79,6 +86,9 @@ def _summarize_attempt(attempt: Attempt) -> AttemptSummary:
         fixed=challenger.fixed if challenger else (),
         broken=challenger.broken if challenger else (),
         verdict=attempt.gate.verdict if attempt.gate else None,
+        confirmation=attempt.confirmation,
+        regressions=attempt.regressions,
+        kept=attempt.is_kept,
         draft=attempt.draft,
         errors=attempt.errors,
     )
@@ -90,8 +100,18 @@ def standing_without_verdict(outcome: str | None) -> str:
     return "brought no candidate" if outcome == "no_candidate" else "was rejected"
 
 
+def _standing(attempt: Attempt) -> str:
+    if attempt.tampered or not attempt.gate:
+        return standing_without_verdict(attempt.outcome)
+    if attempt.confirmation:
+        return confirmation.standing(attempt.confirmation)
+    return words.standing(attempt.gate.verdict, attempt.outcome)
+
+
 def _reason(attempt: Attempt) -> str:
-    if attempt.gate:
+    if attempt.confirmation and not attempt.tampered:
+        return confirmation.reason(attempt.confirmation)
+    if attempt.gate and not attempt.tampered:
         return words.candidate_reason(attempt.gate.verdict)
     if attempt.has_candidate and attempt.candidate.reason:
         return attempt.candidate.reason

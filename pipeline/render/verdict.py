@@ -4,9 +4,11 @@ from pipeline.core.gate.verdict import Method, Verdict
 from pipeline.core.text import plural
 
 
-def standing(verdict: Verdict) -> str:
+def standing(verdict: Verdict, outcome: str | None) -> str:
     """Completes "Attempt 3 ...", in words that stay true once other attempts have followed."""
-    if verdict.met:
+    if not outcome:
+        return "is due to be confirmed"
+    if outcome == "candidate_accepted":
         return "meets the Focus"
     return "was promoted" if verdict.promoted else "was rejected"
 
@@ -14,15 +16,15 @@ def standing(verdict: Verdict) -> str:
 def base_reason(verdict: Verdict) -> str:
     if verdict.finding == "inconclusive":
         return "Too much of the base could not be measured."
-    return "The base already meets the Focus." if verdict.met else "The base does not meet the Focus."
+    return "The base seems to meet the Focus." if verdict.met else "The base does not meet the Focus."
 
 
 def candidate_reason(verdict: Verdict) -> str:
     if not verdict.method:
         return verdict.sentence
-    return (
-        f"The mean blocking score moved by {gain(verdict)}{_test_result(verdict, verdict.method)}; {_focus(verdict)}."
-    )
+    estimated = "" if verdict.method.deterministic else "an estimated "
+    moved = f"The mean blocking score moved by {estimated}{gain(verdict)}"
+    return f"{moved}{_test_result(verdict, verdict.method)}; {_focus(verdict)}."
 
 
 def gain(verdict: Verdict) -> str:
@@ -43,7 +45,7 @@ def _test_result(verdict: Verdict, method: Method) -> str:
 def _focus(verdict: Verdict) -> str:
     blocking = plural(verdict.blocking_count, "confirmed regression")
     return {
-        "met": "the Focus is met",
+        "met": "the targets pass",
         "not_met": "the Focus is not met",
         "unmeasured": "too much could not be measured",
         "blocking_regression": f"the targets pass, but the Focus is blocked by {blocking}",

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from pipeline.core import figures
-from pipeline.core.checkpoint import Baseline, Gate, Scope
+from pipeline.core.checkpoint import Baseline, Scope
+from pipeline.core.confirmation.planner import rollouts_needed
 from pipeline.core.contract import Focus
 from pipeline.core.errors import ContractError
 from pipeline.core.evidence import Evidence
@@ -56,7 +57,8 @@ def measure_base(
         targets, holdout = select_cases(focus, cases)
         manifest = CaseManifest(
             focus=focus,
-            deterministic=runner.evaluator.deterministic,
+            deterministic=runner.evaluator.deterministic and not state.confirmations.flaky,
+            free=runner.evaluator.free,
             cases=dict(cases),
             targets=targets,
             holdout=holdout,
@@ -90,11 +92,10 @@ def _judge_base(evidence: Evidence, evaluation: StepEvaluation, programs: str, i
         score=figures.base_score(evidence),
         verdict=verdict,
         imported=imported,
+        reserved=rollouts_needed(manifest),
     )
     cases = figures.case_refresh(evidence, evidence.results(evidence.base_sha), ledger.publish)
     outputs = [Output(baseline, verdict.finding), Output(cases)]
-    if verdict.met:
-        outputs.append(Output(Gate(promoted=False, verdict=verdict), "no_candidate"))
     return Completed(outputs, keep=evidence.base_sha, evaluation_digest=evaluation.step.scope.evaluation_digest)
 
 

@@ -1,5 +1,6 @@
-"""The `candidate_gate` stage: the verdict, from the stored rollouts. It pays for nothing."""
+"""The `candidate_gate` stage: the verdict, from the stored rollouts. It pays for nothing, and accepts nothing."""
 
+from pipeline.core import figures
 from pipeline.core.checkpoint import Gate
 from pipeline.core.evidence import Evidence, Subject
 from pipeline.core.gate import verifier
@@ -17,10 +18,11 @@ def verdict_on(subject: Subject, estimate: Estimate | None = None) -> Verdict:
 
 def judge_candidate(attempt: Attempt, evidence: Evidence, repo: Repo) -> StageResult:
     assert attempt.challenger
-    subject = evidence.subject(attempt.number, attempt.candidate.parent_sha, attempt.sha)
+    subject = evidence.subject(attempt)
     verdict, offer_sha = verdict_on(subject, attempt.challenger.estimate), None
-    if verdict.met or verdict.promoted:
+    to_confirm = figures.needs_confirmation(subject, verdict)
+    if to_confirm or verdict.promoted:
         message = commit_message(evidence.focus, attempt.baseline.issue)
         offer_sha = repo.commit(repo.tree_id(attempt.sha), [evidence.base_sha], message)
     gate = Gate(promoted=verdict.promoted, verdict=verdict, offer_sha=offer_sha)
-    return Completed([Output(gate, "candidate_accepted" if verdict.met else "candidate_rejected")], keep=offer_sha)
+    return Completed([Output(gate, None if to_confirm else "candidate_rejected")], keep=offer_sha)

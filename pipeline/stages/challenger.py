@@ -10,7 +10,7 @@ from pipeline.stages.results import Completed, Output, StageResult
 
 def measure_candidate(attempt: Attempt, evaluation: StepEvaluation) -> StageResult:
     evidence = evaluation.ledger.evidence(attempt.baseline)
-    subject = evidence.subject(attempt.number, attempt.candidate.parent_sha, attempt.sha)
+    subject = evidence.subject(attempt)
     estimate = evaluation.follow_planner(subject)
     if isinstance(estimate, OutOfBudget):
         return estimate

@@ -1,17 +1,16 @@
-"""The `draft_pr` stage: score the holdout, then open or update the one PR."""
+"""The `draft_pr` stage: open or update the one PR. It pays for nothing."""
 
 from collections.abc import Callable, Sequence
 
 from pipeline.core import figures
 from pipeline.core.checkpoint import Draft
-from pipeline.core.evidence import Evidence, fingerprint
 from pipeline.core.state import IssueState
 from pipeline.core.state.attempt import Attempt
 from pipeline.core.step import ObservedPR
-from pipeline.evaluation.step import StepEvaluation
 from pipeline.forge.base import Forge, Issue
 from pipeline.git.remote import Remote
 from pipeline.record.layout import pr_branch
+from pipeline.record.ledger import Ledger
 from pipeline.render.pull_request import pr_body, pr_title
 from pipeline.render.summary import summarize
 from pipeline.stages.results import Completed, Output, StageResult, Superseded
@@ -20,24 +19,20 @@ from pipeline.stages.results import Completed, Output, StageResult, Superseded
 def offer(
     attempt: Attempt,
     state: IssueState,
-    evaluation: StepEvaluation,
+    ledger: Ledger,
     issue: Issue,
     forge: Forge,
     remote: Remote,
     look_again: Callable[[], Sequence[ObservedPR] | None],
 ) -> StageResult:
     """`look_again` gives the issue's PRs, or None if this is no longer the step to take."""
-    assert attempt.gate and attempt.offer_sha
-    ledger, sha = evaluation.ledger, attempt.offer_sha
-    evidence, prs, holdout = ledger.evidence(attempt.baseline), look_again(), None
-    if prs is not None and evidence.manifest.holdout:
-        _measure_holdout(attempt, evidence, evaluation)
-        holdout, prs = figures.holdout(evidence, attempt.sha), look_again()
-    if prs is None:
+    assert attempt.confirmation and attempt.offer_sha
+    if (prs := look_again()) is None:
         return Superseded()
-    partial = not attempt.gate.verdict.met
+    evidence, sha = ledger.evidence(attempt.baseline), attempt.offer_sha
+    partial = attempt.outcome != "candidate_accepted"
     title = pr_title(evidence.focus, partial)
-    body = pr_body(summarize(state, ledger.spend), attempt.number, evidence, holdout, issue, forge.commit_url)
+    body = pr_body(summarize(state, ledger.spend), evidence.subject(attempt), issue, forge.commit_url)
     existing = _existing_pr(prs, sha, state)
     branch = existing.branch if existing else pr_branch(issue.number, len({pr.branch for pr in prs}) + 1)
     updated = existing is not None and existing.number in state.prs.offered
@@ -53,8 +48,7 @@ def offer(
         head_sha=sha,
         partial=partial,
         updated=updated,
-        holdout=holdout,
-        holdout_rollouts=fingerprint(evidence.holdout_rollouts(attempt.sha)) if holdout else None,
+        holdout=figures.confirmed_holdout(evidence, attempt.confirmation),
     )
     return Completed([Output(draft)])
 
@@ -64,13 +58,3 @@ def _existing_pr(prs: Sequence[ObservedPR], sha: str, state: IssueState) -> Obse
     open_prs = [pr for pr in prs if pr.state == "open"]
     unrecorded = (pr for pr in prs if pr.head_sha == sha or (pr in open_prs and pr.number not in state.prs.offered))
     return next(unrecorded, None) or next(iter(open_prs), None)
-
-
-def _measure_holdout(attempt: Attempt, evidence: Evidence, evaluation: StepEvaluation) -> None:
-    """If the budget ends first, the PR says that the cases were not measured."""
-    for sha in (evidence.base_sha, attempt.sha):
-        rollouts = (each for each in evidence.on(sha) if each.purpose == "holdout" and each.attempt != attempt.number)
-        scored_before = {rollout.case for rollout in rollouts if rollout.scores}
-        cases = [case for case in evidence.manifest.holdout if case not in scored_before]
-        if evaluation.measure(evidence, "holdout", sha, cases):
-            return

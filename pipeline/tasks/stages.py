@@ -1,5 +1,6 @@
 """One Luigi task for each stage. It is complete exactly when its checkpoint exists."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import luigi
@@ -51,7 +52,9 @@ class StageTask(PlainTask):
     def requires(self) -> list["StageTask"]:
         if self.stage == "baseline":
             return []
-        return [stage_task(self.controller, stage_before(self.stage), self.scope, self.round, self.attempt)]
+        return [
+            stage_task(self.controller, stage_before(self.stage, self.attempt), self.scope, self.round, self.attempt)
+        ]
 
     def output(self) -> CheckpointTarget:
         return CheckpointTarget(self.controller.active.record, self.scope, self.round, self.attempt, self.stage)
@@ -107,6 +110,16 @@ class CandidateGate(StageTask):
     stage = "candidate_gate"
 
 
+class Confirmation(StageTask):
+    """An attempt that is still the best when the search ends is confirmed again, from its stored rollouts."""
+
+    stage = "confirmation"
+    number = luigi.IntParameter(description="counts the attempt's confirmations")
+
+    def output(self) -> CheckpointTarget:
+        return replace(super().output(), number=self.number)
+
+
 class OpenDraft(StageTask):
     stage = "draft_pr"
 
@@ -114,8 +127,11 @@ class OpenDraft(StageTask):
 TASKS = {task.stage: task for task in StageTask.__subclasses__()}
 
 
-def stage_task(run: Run, stage: Stage, scope: Scope, round: int, attempt: int) -> StageTask:
-    is_baseline = stage == "baseline"
+def stage_task(run: Run, stage: Stage, scope: Scope, round: int, attempt: int, *, new: bool = False) -> StageTask:
+    """Of a stage that an attempt can have more than once: the latest, or a `new` one."""
+    is_baseline, graph, number = stage == "baseline", run.active.state.graph, {}
+    if stage == "confirmation":
+        number["number"] = len(graph.confirmations_of(round, attempt)) + new or 1
     task = TASKS[stage](
         repository=digest(run.active.connection.repository.git_url)[:12],
         issue=scope.issue,
@@ -124,6 +140,7 @@ def stage_task(run: Run, stage: Stage, scope: Scope, round: int, attempt: int) -
         evaluation_digest="" if is_baseline else scope.evaluation_digest,
         round=round,
         attempt=0 if is_baseline else attempt,
+        **number,
     )
     return task.within(run)
 
@@ -136,4 +153,4 @@ def task_for(run: Run, step: Step) -> StageTask:
         return stage_task(run, step.stage, run.active.scope, len(graph.baselines) + 1, 0)
     baseline = graph.attempts[step.attempt].baseline if step.attempt in graph.attempts else graph.baselines[-1]
     round = [each.id for each in graph.baselines].index(baseline.id) + 1
-    return stage_task(run, step.stage, baseline.scope, round, step.attempt)
+    return stage_task(run, step.stage, baseline.scope, round, step.attempt, new=True)

@@ -17,6 +17,7 @@ class CheckpointTarget(luigi.Target):
     round: int  # 1 for the first baseline and the attempts that rest on it
     attempt: int
     stage: Stage
+    number: int = 1  # of a confirmation, among its attempt's
 
     def find(self) -> Checkpoint | None:
         graph = self.record.state.graph
@@ -25,6 +26,9 @@ class CheckpointTarget(luigi.Target):
         baseline = graph.baselines[self.round - 1]
         if self.stage == "baseline":
             return baseline if baseline.scope.unlisted() == self.scope else None
+        if self.stage == "confirmation":
+            confirmations = graph.confirmations_of(self.round, self.attempt)[self.number - 1 :]
+            return confirmations[0] if confirmations and confirmations[0].scope == self.scope else None
         attempt = graph.attempts.get(self.attempt)
         found = attempt.stages.get(self.stage) if attempt and attempt.baseline is baseline else None
         return found if found and found.scope == self.scope else None

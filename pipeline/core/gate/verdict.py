@@ -12,9 +12,16 @@ Finding = Literal["criteria_met", "gaps_found", "inconclusive"]
 # exact: `auto` with a deterministic evaluator. sequential: `auto` with a noisy one. The rest are the fixed modes.
 PromotionTest = Literal["exact", "sequential", "paired", "significant", "strict", "threshold"]
 Reason = Literal["met", "not_met", "unmeasured", "blocking_regression", "no_regression"]
-Label = Annotated[str, AfterValidator(lambda name: clip(name, 160))]  # an id, cut to fit in a comment
 Share = Annotated[float, Field(gt=0, lt=1)]
 MAX_LISTED = 20  # regressions that a verdict names; it must fit in a comment
+
+
+def label(name: str) -> str:
+    """An id, cut to fit in a comment."""
+    return clip(name, 160)
+
+
+Label = Annotated[str, AfterValidator(label)]
 
 
 class Method(Shape):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from pipeline.core.checkpoint import Checkpoint
+from pipeline.core.state.confirmations import Confirmations
 from pipeline.core.state.controls import Controls
 from pipeline.core.state.failures import Failures
 from pipeline.core.state.graph import CandidateGraph
@@ -20,6 +21,7 @@ class IssueState:
         self.to_rebase = RebaseQueue()
         self.prs = PullRequests()
         self.controls = Controls()
+        self.confirmations = Confirmations()
         self.failures = Failures()
         self.news = News()
 
@@ -35,6 +37,7 @@ class IssueState:
         self.graph.add(checkpoint, rebase, earlier_best_waits=self.to_rebase.best is not None)
         self.prs.add(checkpoint, self.graph)
         self.controls.add(checkpoint)
+        self.confirmations.add(checkpoint)
         self.news.add(checkpoint)
 
 

@@ -1,5 +1,6 @@
 """One attempt: a node in the graph of candidates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from pipeline.core.checkpoint import (
     Candidate,
     Challenger,
     Checkpoint,
+    Confirmation,
     Draft,
     Gate,
     RunError,
@@ -16,7 +18,9 @@ from pipeline.core.checkpoint import (
     Tests,
     Turn,
 )
+from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.errors import RecordError
+from pipeline.core.gate.verdict import Regression
 
 REJECTIONS = ("candidate_rejected", "no_candidate")
 
@@ -44,6 +48,7 @@ class Attempt:
     parent: "Attempt | None"  # the best when it began; None: the base
     stages: dict[Stage, Checkpoint] = field(default_factory=dict)
     errors: list[Checkpoint] = field(default_factory=list)
+    confirmations: list[Checkpoint] = field(default_factory=list)  # each end of the search may add one
     rebase: Rebase | None = None
     revives: "Attempt | None" = None  # it repeats a promoted attempt that a PR's end had set aside
     behind_earlier_best: bool = False  # promoted, but short of an earlier baseline's best that has yet to be rebased
@@ -73,6 +78,18 @@ class Attempt:
     @property
     def gate(self) -> Gate | None:
         return self._artifact("candidate_gate", Gate)
+
+    @property
+    def confirmation(self) -> ConfirmationResult | None:
+        """The latest."""
+        return self.confirmations[-1].of(Confirmation).result if self.confirmations else None
+
+    @property
+    def regressions(self) -> Sequence[Regression]:
+        """Against the base. A confirmation that got as far as looking for them overrules the search."""
+        searched = self.gate.verdict.regressions if self.gate else ()
+        result = self.confirmation
+        return result.regressions if result and (result.regressions or result.confirmed) else searched
 
     @property
     def draft(self) -> Draft | None:
@@ -106,8 +123,29 @@ class Attempt:
     def outcome(self) -> str | None:
         if self.tampered:
             return "candidate_rejected"
-        outcomes = (checkpoint.outcome for checkpoint in self.stages.values())
+        outcomes = (checkpoint.outcome for checkpoint in (*reversed(self.confirmations), *self.stages.values()))
         return next((outcome for outcome in outcomes if outcome in ("candidate_accepted", *REJECTIONS)), None)
+
+    @property
+    def is_ruled_out(self) -> bool:
+        """Whatever the gate said, it is neither to be offered nor built on."""
+        return self.tampered or any(each.of(Confirmation).result.rules_out for each in self.confirmations)
+
+    @property
+    def is_kept(self) -> bool:
+        """It became the best, and no confirmation has taken that back."""
+        if not (self.gate and self.gate.offer_sha) or self.is_ruled_out:
+            return False
+        return self.gate.promoted or self.outcome != "candidate_rejected"
+
+    @property
+    def may_have_been_unlucky(self) -> bool:
+        """Noise, or a bad hour, may be why it was rejected."""
+        if not self.gate or self.outcome != "candidate_rejected" or self.tampered or self.draft:
+            return False
+        if result := self.confirmation:
+            return not result.exact and result.reason != "holdout_drop"
+        return bool(self.gate.verdict.method and not self.gate.verdict.method.deterministic)
 
     @property
     def is_open(self) -> bool:
@@ -116,7 +154,10 @@ class Attempt:
 
     @property
     def next_stage(self) -> Stage:
-        return next(stage for stage in STAGE_ORDER[1:] if stage not in self.stages)
+        done = self.stages.keys() - {"confirmation"}
+        if any(each.outcome == "candidate_accepted" for each in self.confirmations):
+            done.add("confirmation")
+        return next(stage for stage in STAGE_ORDER[1:] if stage not in done)
 
     @property
     def turns(self) -> list[Turn]:

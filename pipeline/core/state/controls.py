@@ -1,8 +1,8 @@
 """What holds the work back: a pause, triage, a failing probe, a spent budget, or a base that meets the Focus."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from pipeline.core.checkpoint import Baseline, Cause, Checkpoint, Control, RunError
+from pipeline.core.checkpoint import Baseline, Cause, Checkpoint, Confirmation, Control, Draft, Gate, RunError
 from pipeline.core.spend import NO_SPEND, Spend
 from pipeline.core.state.events import completes_stage, restarts_search
 
@@ -13,7 +13,9 @@ class Controls:
     triage: Control | None = None
     wait: Checkpoint | None = None
     stop: Checkpoint | None = None
-    base_met: Checkpoint | None = None  # the latest baseline, if it meets the Focus
+    offer_asked: bool = False  # a person wants the best so far as a PR
+    measured_for_offer: set[int] = field(default_factory=set)  # attempts, since the last stop or `focus offer`
+    base_met: Checkpoint | None = None  # the latest baseline's verdict, if it is confirmed to meet the Focus
     remeasure: bool = False  # a person resumed the work after that
     excused: Spend = NO_SPEND  # the spend at the last `focus resume`; its unpriced work no longer voids `budget.usd`
 
@@ -22,14 +24,24 @@ class Controls:
         return self.triage.cause if self.triage else None
 
     def add(self, checkpoint: Checkpoint) -> None:
+        artifact = checkpoint.artifact
+        ends_search = isinstance(artifact, Confirmation) and artifact.result.design.claim != "met"
         if completes_stage(checkpoint):
-            self.wait = self.stop = None
-        if restarts_search(checkpoint):
+            self.wait = None
+        if (completes_stage(checkpoint) and not ends_search) or restarts_search(checkpoint):
             self.stop = None
-        match artifact := checkpoint.artifact:
+        if isinstance(artifact, Baseline | Draft) or restarts_search(checkpoint):
+            self.offer_asked = False
+        match artifact:
             case Baseline():
-                self.base_met = checkpoint if artifact.verdict.met else None
+                self.base_met = None
                 self.remeasure = False
+            case Gate() if not checkpoint.attempt:
+                self.base_met = checkpoint
+            case Confirmation(result=result):
+                self.offer_asked &= not result.rules_out
+                if ends_search:
+                    self.measured_for_offer.add(checkpoint.attempt)
             case RunError():
                 self.wait = None
             case Control():
@@ -46,6 +58,10 @@ class Controls:
             case "stop":
                 self.stop = checkpoint
                 self.wait = None
+                self.measured_for_offer = set()
+            case "offer":
+                self.offer_asked = True
+                self.measured_for_offer = set()
             case "resume":
                 self.paused = False
                 self.remeasure = self.remeasure or self.base_met is not None

@@ -4,7 +4,7 @@ from pipeline.core.checkpoint import STAGE_ORDER, Candidate, Checkpoint, Control
 
 
 def completes_stage(checkpoint: Checkpoint) -> bool:
-    """The base's own verdict is no stage: it comes with its baseline."""
+    """The base's own verdict is no stage: it comes with its confirmation."""
     base_verdict = isinstance(checkpoint.artifact, Gate) and not checkpoint.attempt
     return checkpoint.stage in STAGE_ORDER and not base_verdict
 

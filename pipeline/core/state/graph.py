@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Draft, Gate, RunError
+from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Confirmation, Draft, Gate, RunError
 from pipeline.core.errors import RecordError
 from pipeline.core.stage_errors import ERROR_RULES
 from pipeline.core.state.attempt import REJECTIONS, Attempt, Rebase
@@ -17,6 +17,7 @@ class CandidateGraph:
     attempts: dict[int, Attempt] = field(default_factory=dict)
     promoted: list[Attempt] = field(default_factory=list)  # in that order; with those that revived an earlier one
     by_tree: dict[str, list[Attempt]] = field(default_factory=dict)
+    base_confirmations: dict[int, Checkpoint] = field(default_factory=dict)  # by round
     scope_start: int = 1  # the number of the first attempt on today's base and digests
     search_start: int = 1  # the number of the first attempt since a PR was merged, closed or reopened
 
@@ -33,6 +34,8 @@ class CandidateGraph:
         elif isinstance(artifact, RunError):
             if ERROR_RULES[artifact.error].resume or checkpoint.attempt in self.attempts:
                 self._attempt_of(checkpoint, rebase).errors.append(checkpoint)
+        elif isinstance(artifact, Confirmation) and not checkpoint.attempt:
+            self.base_confirmations[len(self.baselines)] = checkpoint
         elif completes_stage(checkpoint):
             self._add_stage(self._attempt_of(checkpoint, rebase), checkpoint, earlier_best_waits)
 
@@ -43,6 +46,8 @@ class CandidateGraph:
                 self.by_tree.setdefault(artifact.tree or "", []).append(attempt)
             case Gate():
                 attempt.behind_earlier_best = earlier_best_waits and not artifact.verdict.met
+            case Confirmation():
+                attempt.confirmations.append(checkpoint)
         attempt.stages[checkpoint.stage] = checkpoint
         if isinstance(artifact, Candidate | Gate) and (attempt.revives or attempt.offer_sha):
             self.promoted.append(attempt)
@@ -69,6 +74,11 @@ class CandidateGraph:
     def baseline(self) -> Checkpoint | None:
         return self.baselines[-1] if self.baselines else None
 
+    @property
+    def base_awaits_confirmation(self) -> bool:
+        seems_met = self.baseline is not None and self.baseline.of(Baseline).verdict.met
+        return seems_met and len(self.baselines) not in self.base_confirmations
+
     def changes_scope(self, checkpoint: Checkpoint) -> bool:
         """Whether it is a baseline of another base or digest than the latest."""
         return checkpoint.stage == "baseline" and self.baseline is not None and self.baseline.scope != checkpoint.scope
@@ -86,10 +96,9 @@ class CandidateGraph:
     @property
     def best(self) -> Attempt | None:
         """The last that was promoted on today's base and digests. None: nothing has beaten the base."""
-        last = self.promoted[-1] if self.promoted else None
-        if last and last.number >= max(self.scope_start, self.search_start):
-            return last.revives or last
-        return None
+        since = max(self.scope_start, self.search_start)
+        recent = takewhile(lambda attempt: attempt.number >= since, reversed(self.promoted))
+        return next((best for attempt in recent if (best := attempt.revives or attempt).is_kept), None)
 
     @property
     def parent_sha(self) -> str:
@@ -100,12 +109,13 @@ class CandidateGraph:
     def best_to_offer(self) -> Attempt | None:
         """As `best`, but an earlier baseline's best stands until it has been rebased and measured, or beaten."""
         for attempt in self._newest_first(self.search_start):
-            if attempt.revives:
+            if attempt.revives and attempt.revives.is_kept:
                 return attempt.revives
-            if attempt.offer_sha and not attempt.behind_earlier_best:
+            if attempt.is_kept and not attempt.behind_earlier_best:
                 return attempt
             if attempt.rebase and attempt.rebase.was_best and attempt.outcome in REJECTIONS:
-                return attempt.parent  # the rebased best was rejected, so it can no longer be offered
+                # The rebased best was rejected, so it can no longer be offered.
+                return attempt.parent if attempt.parent and attempt.parent.is_kept else None
         return None
 
     @property
@@ -113,7 +123,7 @@ class CandidateGraph:
         """Rejections of new work since new work was last promoted."""
         count = 0
         for attempt in self._newest_first():
-            if attempt.revives or (attempt.offer_sha and attempt.is_new_work):
+            if attempt.revives or (attempt.is_kept and attempt.is_new_work):
                 break
             if attempt.outcome == "candidate_rejected" and attempt.is_new_work:
                 count += 1
@@ -127,14 +137,26 @@ class CandidateGraph:
         """The attempt whose PR would hold this commit."""
         return next((attempt for attempt in reversed(self.promoted) if attempt.offer_sha == sha), None)
 
-    def judged_with(self, tree: str | None) -> Attempt | None:
-        """The first attempt with this tree that has an outcome on today's base and digests."""
+    def confirmations_of(self, round: int, number: int) -> list[Checkpoint]:
+        """Those of an attempt, or with 0 of the base. The issue's first baseline begins round 1."""
+        if not number:
+            return [self.base_confirmations[round]] if round in self.base_confirmations else []
+        attempt = self.attempts.get(number)
+        return attempt.confirmations if attempt and [attempt.baseline] == self.baselines[round - 1 : round] else []
+
+    def judged_with(self, tree: str | None) -> list[Attempt]:
+        """The attempts with this tree that have an outcome on today's base and digests."""
         same = self.by_tree.get(tree, []) if tree else []
-        return next((attempt for attempt in same if attempt.number >= self.scope_start and attempt.outcome), None)
+        return [attempt for attempt in same if attempt.number >= self.scope_start and attempt.outcome]
+
+    def gets_second_measurement(self, tree: str | None) -> bool:
+        """A tree that was rejected once, under noise, is measured once more if it is proposed again."""
+        tried = [attempt for attempt in self.judged_with(tree) if attempt.tests]
+        return len(tried) == 1 and tried[0].may_have_been_unlucky
 
     def revived_by(self, tree: str | None, parent_sha: str) -> Attempt | None:
         """The attempt that was promoted with this tree over this parent, before a PR's end set the search back."""
-        earlier = self.judged_with(tree)
-        if not (earlier and earlier.gate and earlier.gate.promoted) or earlier.gate.verdict.met or earlier.draft:
+        earlier = next(iter(self.judged_with(tree)), None)
+        if not (earlier and earlier.gate and earlier.is_kept) or earlier.gate.verdict.met or earlier.draft:
             return None
-        return earlier if earlier.candidate.parent_sha == parent_sha else None
+        return earlier if earlier.gate.promoted and earlier.candidate.parent_sha == parent_sha else None

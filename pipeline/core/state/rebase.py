@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.core.checkpoint import Candidate, Checkpoint, Control, Draft, Gate, RunError
+from pipeline.core.checkpoint import Candidate, Checkpoint, Confirmation, Control, Draft, Gate, RunError
 from pipeline.core.gate.verdict import Verdict
 from pipeline.core.state.attempt import Attempt, Rebase, Work
 from pipeline.core.state.controls import Controls
@@ -33,9 +33,11 @@ class RebaseQueue:
         elif rebase := self.taken_by(checkpoint, repair):
             self._remove(rebase)
         match artifact := checkpoint.artifact:
-            case Gate() if artifact.offer_sha:
+            case Gate() if artifact.offer_sha and checkpoint.outcome:  # one that awaits its confirmation may yet fall
                 if not _falls_short(graph.attempts[checkpoint.attempt], artifact.verdict, graph.best_to_offer):
                     self.best = None
+            case Confirmation() if checkpoint.outcome == "candidate_accepted":
+                self.best = None
             case Draft():  # a PR of an earlier baseline's attempt is rebased if it conflicts
                 offered = graph.attempts[checkpoint.attempt]
                 self.unfinished = None

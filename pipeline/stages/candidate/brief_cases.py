@@ -6,11 +6,11 @@ from typing import Any
 from pipeline.core.checkpoint import Turn
 from pipeline.core.contract import Focus
 from pipeline.core.evidence import Evidence
+from pipeline.core.gate.verdict import label
 from pipeline.core.holdout import without_lines
 from pipeline.core.scores import CaseResult, CaseResults
 from pipeline.core.spend import OutOfBudget
 from pipeline.core.state import IssueState
-from pipeline.core.text import clip
 from pipeline.evaluation.step import StepEvaluation
 
 MAX_FAILING = 300
@@ -92,12 +92,9 @@ def _unknown_targets(evidence: Evidence, on_base: CaseResults, parent: str) -> l
 def _failing(state: IssueState, evidence: Evidence, results: CaseResults) -> list[str]:
     """A confirmed regression blocks the Focus even above `pass_score`, so it is listed with the failing cases."""
     best = state.graph.best
-    regressions = best.gate.verdict.regressions if best and best.gate else ()
-    blockers = {regression.case for regression in regressions if regression.blocking}
+    blockers = {regression.case for regression in (best.regressions if best else ()) if regression.blocking}
     measured = (case for case in evidence.manifest.visible_cases if case in results and results[case].samples)
-    return [
-        case for case in measured if results[case].fails(evidence.focus) or (blockers and clip(case, 160) in blockers)
-    ]
+    return [case for case in measured if results[case].fails(evidence.focus) or (blockers and label(case) in blockers)]
 
 
 def _without_feedback(shown: Sequence[str], results: CaseResults) -> list[str]:

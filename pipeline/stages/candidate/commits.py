@@ -17,7 +17,8 @@ def submit(
     repo: Repo, state: IssueState, step: InProgress, candidate: Candidate, tree: str, spend: Spend = NO_SPEND
 ) -> Completed:
     base, issue = step.scope.base_sha, step.scope.issue
-    if tree in (repo.tree_id(candidate.parent_sha), repo.tree_id(base)):
+    unchanged = tree in (repo.tree_id(candidate.parent_sha), repo.tree_id(base))
+    if unchanged and not (candidate.turn and state.graph.gets_second_measurement(tree)):
         reason = "The agent finished with no change." if candidate.turn else "The base already holds this work."
         return Completed([Output(candidate.model_copy(update={"reason": reason}), "no_candidate")], spend)
     on = candidate.turn.start_sha if candidate.turn else base
@@ -41,6 +42,6 @@ def _already_known(state: IssueState, tree: str, patch_id: str, parent_sha: str)
         return "People closed a PR with this same patch, so it is not offered again."
     if revived := state.graph.revived_by(tree, parent_sha):
         return f"It is the same as attempt {revived.number}, which is the best again."
-    if earlier := state.graph.judged_with(tree):
-        return f"It is the same as attempt {earlier.number}, which was already judged."
+    if (earlier := state.graph.judged_with(tree)) and not state.graph.gets_second_measurement(tree):
+        return f"It is the same as attempt {earlier[0].number}, which was already judged."
     return ""
