@@ -8,7 +8,7 @@ nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "tests"]
 PROJECT = nox.project.load_toml("pyproject.toml")
-BENCHMARKS = ("gate", "controller", "workers")
+BENCHMARKS = ("gate", "confirmation", "controller", "workers")
 # Many tests wait for a lease or a time-out, so there are more of them at once than cores.
 IN_PARALLEL = ("-n", str(min(2 * (os.cpu_count() or 1), 16)), "--dist", "worksteal")
 
@@ -55,7 +55,7 @@ def presets(session: nox.Session) -> None:
 
 @nox.session
 def bench(session: nox.Session) -> None:
-    """All benchmarks, or one: `nox -s bench -- gate`, `controller` or `workers`. Further words go to it."""
+    """All benchmarks, or one: `nox -s bench -- gate`, `confirmation`, `controller` or `workers`. Further words go to it."""
     install(session, "test")
     missed = []
     for name in session.posargs[:1] or BENCHMARKS:
