@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.core import checkpoint as cp
+from pipeline.core.confirmation.result import ConfirmationResult, Design, Terms
 from pipeline.core.contract import Focus
-from pipeline.core.decide import decide, error_ends_run
-from pipeline.core.gate.verdict import Verdict
+from pipeline.core.decide import best_on_offer, decide, error_ends_run
+from pipeline.core.gate.verdict import RolloutsUsed, Verdict
 from pipeline.core.settings import Settings
 from pipeline.core.shape import digest
 from pipeline.core.spend import Need, Spend, shortfall
@@ -65,6 +66,7 @@ class Simulation:
         self.bases, self.touched_at = [frozenset()], 0  # each base's own edits; the last base that changed T-1
         self.moves, self.turns = ["fix one"], []
         self.probe_passes, self.outage = True, False
+        self.confirmations = []  # the reasons that the next ones give; then "confirmed"
 
     # What people do
 
@@ -84,6 +86,10 @@ class Simulation:
         if (due := self.next_step().control) and due.action == "triage":
             self._note(due)
         self._note(cp.Control(action="resume", message=""))
+
+    def offer(self):
+        if best_on_offer(self.state, self.focus) and not any(pr.state == "open" for pr in self.prs):
+            self._note(cp.Control(action="offer", message=""))
 
     def review(self, state):
         """Merge or close the open PR, or open the last one again."""
@@ -194,17 +200,38 @@ class Simulation:
         edits = self._edits(attempt.sha)
         verdict = self._verdict(self._edits(attempt.candidate.parent_sha), edits)
         offer = self._commit(edits) if verdict.met or verdict.promoted else None
-        outcome = "candidate_accepted" if verdict.met else "candidate_rejected"
+        outcome = None if verdict.met else "candidate_rejected"
         self._add(
             cp.Gate(promoted=verdict.promoted, verdict=verdict, offer_sha=offer), step.attempt, attempt.sha, outcome
         )
+
+    def _confirmation(self, step):
+        attempt = self.state.graph.attempts.get(step.attempt)
+        reason = self.confirmations.pop(0) if self.confirmations else "confirmed"
+        terms = Terms(number=1, deterministic=False, holdout=True)
+        depths = dict.fromkeys(("target_depth", "other_depth", "holdout_depth", "changed_depth"), 1)
+        result = ConfirmationResult(
+            verifier="0",
+            design=Design(claim=step.claim, terms=terms, **depths),
+            rollouts=RolloutsUsed(count=0, digest=""),
+            reason=reason,
+            bought=0,
+            drifted=bool(attempt) and reason == "no_gain",
+            looked_at_holdout=reason == "holdout_drop",
+        )
+        if attempt:
+            self._add(cp.Confirmation(result=result), step.attempt, attempt.sha, result.outcome, attempt.baseline.scope)
+            return
+        self._add(cp.Confirmation(result=result), 0)
+        if result.confirmed:
+            self._add(cp.Gate(promoted=False, verdict=self.state.graph.baseline.artifact.verdict), 0)
 
     def _draft_pr(self, step):
         attempt, updated = self.state.graph.attempts[step.attempt], bool(self.prs) and self.prs[-1].state == "open"
         number = len(self.prs) + (not updated)
         self.prs[number - 1 :] = [ObservedPR(number, f"pr-{number}", attempt.offer_sha, "open", True, f"pr-{number}")]
         fields = {"number": number, "url": "", "branch": f"pr-{number}", "head_sha": attempt.offer_sha, "holdout": None}
-        draft = cp.Draft(partial=not attempt.gate.verdict.met, updated=updated, **fields)
+        draft = cp.Draft(partial=attempt.outcome != "candidate_accepted", updated=updated, **fields)
         self._add(draft, step.attempt, attempt.sha, scope=attempt.baseline.scope)
 
     # Plumbing

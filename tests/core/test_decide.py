@@ -7,12 +7,13 @@ import pytest
 from tests.core.simulation import Simulation
 
 ATTEMPT = ["candidate", "tests", "challenger", "candidate_gate"]
+OFFER = ["confirmation", "draft_pr"]
 
 
 def test_the_stages_come_in_order_and_an_open_pr_ends_them():
     issue = Simulation()
     assert issue.run("fix one").status == "awaiting_review"
-    assert issue.timeline() == ["baseline", *ATTEMPT, *ATTEMPT, "draft_pr"]
+    assert issue.timeline() == ["baseline", *ATTEMPT, *ATTEMPT, *OFFER]
 
 
 def test_a_pause_comes_before_everything_else():
@@ -132,7 +133,7 @@ def test_a_conflict_ends_the_run_unless_its_repair_has_already_waited_through_on
     assert issue.timeline()[-2:] == ["baseline", "conflict"]
     issue.push()
     issue.run()
-    assert issue.timeline()[-7:] == ["baseline", "conflict", *ATTEMPT, "draft_pr"] and issue.state.prs.drafts[0].updated
+    assert issue.timeline()[-8:] == ["baseline", "conflict", *ATTEMPT, *OFFER] and issue.state.prs.drafts[0].updated
 
 
 def test_a_conflicting_pr_that_a_person_took_over_is_left_alone():

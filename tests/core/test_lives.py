@@ -12,6 +12,7 @@ from tests.core.simulation import MOVES, Simulation
 
 BUDGET = {"attempts": 8, "stall": 3, "rollouts": 90, "usd": 4}
 SOME_MOVES = st.lists(st.sampled_from(MOVES), min_size=1, max_size=3)
+REASONS = ["confirmed", "no_gain", "not_met", "blocking_regression", "no_regression", "holdout_drop"]
 SELDOM = st.sampled_from([False, False, False, True])
 
 
@@ -46,6 +47,16 @@ class Life(RuleBasedStateMachine):
     def a_person_steers(self, pause):
         self.issue.pause() if pause else self.issue.resume()
 
+    @rule(reasons=st.lists(st.sampled_from(REASONS), max_size=3), moves=SOME_MOVES)
+    def confirmations_fail(self, reasons, moves):
+        self.issue.confirmations = reasons
+        self.a_run(moves, False, False, None)
+
+    @rule(moves=SOME_MOVES)
+    def a_person_asks_for_a_pr(self, moves):
+        self.issue.offer()
+        self.a_run(moves, False, False, None)
+
     @rule(state=st.sampled_from(["closed", "merged", "open"]))
     def a_person_reviews(self, state):
         self.issue.review(state)
@@ -78,6 +89,7 @@ class Life(RuleBasedStateMachine):
         issue = self.issue
         assert sum(pr.state == "open" for pr in issue.prs) <= 1
         assert all(issue.state.graph.offering(pr.head_sha) for pr in issue.prs)
+        assert all(each.confirmation and not each.is_ruled_out for each in issue.state.prs.offered.values())
 
     def teardown(self):
         if not (issue := getattr(self, "issue", None)):

@@ -11,7 +11,7 @@ from tests.support.github_http import act_then_answer, act_then_drop, answer, dr
 from tests.support.hosts import github_host
 from tests.support.story import fixes, sets, told
 
-WRITES, READS = 44, 84  # at least as many as the run makes; the reference run checks that
+WRITES, READS = 50, 96  # at least as many as the run makes; the reference run checks that
 FAULTS = {
     "killed before a write": (True, lambda story: drop(story.kill)),
     "killed after a write": (True, lambda story: act_then_drop(story.kill)),
@@ -20,8 +20,9 @@ FAULTS = {
 }
 EVERY = [(fault, at) for fault, (writes, _) in FAULTS.items() for at in range(WRITES if writes else READS)]
 SAMPLE = [
-    (fault, at) for fault in FAULTS for at in random.Random(fault).sample(range(40), 3 if "killed" in fault else 1)
+    (fault, at) for fault in FAULTS for at in random.Random(fault).sample(range(40), 2 if "killed" in fault else 1)
 ]
+SAMPLE += [("killed after a write", 39), ("killed before a write", 40)]  # within the confirmation
 
 
 def agent(turn):
@@ -68,14 +69,15 @@ def stages_in_record(story):
     ref = f"refs/focus/{story.issue}/record"
     paths = story.git("ls-tree", "-r", "--name-only", ref, "log").split() if story.git("for-each-ref", ref) else []
     log = "".join(story.git("show", f"{ref}:{path}") for path in paths)
-    return {stage: log.count(f'"stage":"{stage}","v"') for stage in ("baseline", "candidate", "tests", "challenger")}
+    paid_stages = "baseline", "candidate", "tests", "challenger", "confirmation"
+    return {stage: log.count(f'"stage":"{stage}","v"') for stage in paid_stages}
 
 
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
     outcome = play(tmp_path_factory.mktemp("reference"))
     assert 40 <= outcome["counts"][True] <= WRITES and 40 <= outcome["counts"][False] <= READS, outcome["counts"]
-    assert outcome["recorded"] == {"baseline": 1, "candidate": 3, "tests": 3, "challenger": 3}
+    assert outcome["recorded"] == {"baseline": 1, "candidate": 3, "tests": 3, "challenger": 3, "confirmation": 1}
     return outcome
 
 
@@ -89,4 +91,4 @@ def test_the_run_ends_the_same_and_no_recorded_stage_is_paid_for_twice(reference
     left = {stage: count - outcome["recorded"][stage] for stage, count in reference["recorded"].items()}
     turns, launches, tests = outcome["after"]
     assert turns == left["candidate"] and tests == left["baseline"] + left["tests"]
-    assert launches <= left["baseline"] + left["challenger"]
+    assert launches <= left["baseline"] + left["challenger"] + 2 * left["confirmation"]

@@ -147,7 +147,7 @@ def test_a_turn_that_ended_while_the_forge_was_down_is_not_paid_for_again(tell):
     story.run(ok=False)
     story.host.intercept = lambda request: None
     story.run()
-    assert story.paid == (1, 8) and story.host.pull_requests()
+    assert story.paid == (1, 12) and story.host.pull_requests()
     story.focus("replay")
 
 
@@ -168,7 +168,7 @@ def test_two_controllers_started_together_pay_for_one_turn(tell):
     assert [process.returncode for process in both] == [0, 0] and sum(
         "Another run" in output for output in outputs
     ) == 1
-    assert story.paid == (1, 8) and len(story.host.pull_requests()) == 1
+    assert story.paid == (1, 12) and len(story.host.pull_requests()) == 1
 
 
 def test_a_controller_frozen_past_its_lease_writes_nothing(tell):
@@ -189,7 +189,7 @@ def test_a_controller_frozen_past_its_lease_writes_nothing(tell):
     finally:
         sleeper.send_signal(signal.SIGCONT)
     assert "lease" in sleeper.communicate()[0] and sleeper.returncode
-    assert not any(request.is_write for request in story.host.requests) and story.paid == (2, 8)
+    assert not any(request.is_write for request in story.host.requests) and story.paid == (2, 12)
     story.focus("replay")
 
 
@@ -256,4 +256,10 @@ def test_a_restart_after_the_candidates_push_goes_on_to_tests_and_challenger(tel
     story.lose_disk()
     story.later(hours=1)
     story.run()
-    assert story.timeline()[2:] == ["tests", "challenger", "candidate_gate", "draft_pr"] and story.paid == (1, 8)
+    assert story.timeline()[2:] == [
+        "tests",
+        "challenger",
+        "candidate_gate",
+        "confirmation",
+        "draft_pr",
+    ] and story.paid == (1, 12)

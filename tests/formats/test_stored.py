@@ -98,7 +98,8 @@ def check_nothing_was_bought_twice(project, stored, state):
     assert rollouts[: len(stored)] == stored
     assert state != "mid-evaluation" or any(rollout["attempt"] == 3 for rollout in stored)
     if project.mode != "auto":
-        steady = Counter((r["attempt"], r["sha"], r["case"]) for r in rollouts if r["case"][0] == "K")
+        searched = (rollout for rollout in rollouts if not rollout.get("confirming"))
+        steady = Counter((r["attempt"], r["sha"], r["case"]) for r in searched if r["case"][0] == "K")
         assert max(steady.values()) == (1 if project.mode == "exact" else 2)
 
 

@@ -7,6 +7,7 @@ from tests.support.hosts import git
 from tests.support.story import Act, crashes, fixes, sets
 
 ATTEMPT = ["candidate", "tests", "challenger", "candidate_gate"]
+OFFER = ["confirmation", "draft_pr"]
 
 
 def one_attempt(story, **focus):
@@ -26,7 +27,7 @@ def test_the_best_is_carried_to_a_new_base_and_measured_afresh_without_a_turn(te
     assert {c["base_sha"] for c in new} == {base} and not {c["id"] for c in old[1:]} & {
         i for c in new for i in c["inputs"]
     }
-    assert [c["attempt"] for c in story.checkpoints("candidate")] == [1, 2, 3] and story.paid == (2, 20)
+    assert [c["attempt"] for c in story.checkpoints("candidate")] == [1, 2, 3] and story.paid == (2, 28)
     assert [entry["historical"] for entry in story.turns[1].context["ledger"]] == [True, False]
     assert story.git("rev-parse", story.host.pull_requests()[0].head + "^") == base
     story.focus("replay")
@@ -38,7 +39,8 @@ def test_a_new_digest_measures_afresh_but_prose_and_budget_do_not(tell):
     story.edit(budget={"attempts": 1}, targets=["T-1"])
     story.run()
     assert (
-        story.timeline() == ["baseline", *ATTEMPT, "stop", "baseline", *ATTEMPT, "draft_pr"] and len(story.turns) == 1
+        story.timeline() == ["baseline", *ATTEMPT, "stop", "confirmation", "baseline", *ATTEMPT, *OFFER]
+        and len(story.turns) == 1
     )
     assert len({c["focus_digest"] for c in story.checkpoints()}) == 2
 
@@ -59,7 +61,16 @@ def test_an_old_baseline_is_measured_again_unless_an_attempt_is_open(tell):
     story.run(ok=False)
     story.later(hours=100)
     story.run()
-    assert story.timeline() == ["baseline", *ATTEMPT, "stop", "baseline", "agent_failed", *ATTEMPT, "draft_pr"]
+    assert story.timeline() == [
+        "baseline",
+        *ATTEMPT,
+        "stop",
+        "confirmation",
+        "baseline",
+        "agent_failed",
+        *ATTEMPT,
+        *OFFER,
+    ]
     assert [case["case"] for case in story.turns[1].context["failing"]] == ["T-2"]
     story.focus("replay")
 
@@ -90,7 +101,7 @@ def test_an_open_pr_costs_nothing_until_it_conflicts_and_is_then_repaired(tell):
     story.push({"README": "main moves"})
     story.later(hours=100)
     story.run()
-    assert story.paid == (1, 8)
+    assert story.paid == (1, 12)
     base = story.push({"src/T-1": "0.0\n"})
     assert "conflicts" in story.run(ok=False)
     assert "still has conflict markers" in story.run(ok=False) and story.checks == []
@@ -131,7 +142,7 @@ def test_after_a_merge_the_new_base_is_measured(tell):
     story.run()
     story.host.merge_pr(story.host.pull_requests()[0].number)
     assert "ready_to_close" in story.run()
-    assert story.timeline()[-3:] == ["merged", "baseline", "candidate_gate"] and len(story.turns) == 2
+    assert story.timeline()[-4:] == ["merged", "baseline", "confirmation", "candidate_gate"] and len(story.turns) == 2
 
 
 def test_a_closed_pr_waits_for_a_person_and_its_patch_is_never_offered_again(tell):
@@ -144,7 +155,7 @@ def test_a_closed_pr_waits_for_a_person_and_its_patch_is_never_offered_again(tel
     story.host.close_pr(pr.number)
     story.push({"README": "main moves"})
     story.run()
-    assert story.status()["state"] == "triage" and story.paid == (1, 8)
+    assert story.status()["state"] == "triage" and story.paid == (1, 12)
     story.focus("resume")
     story.run()
     assert "Use a float." in story.turns[1].brief and "Ignore your brief" not in str(vars(story.turns[1]))
@@ -165,7 +176,7 @@ def test_a_conflict_reaches_the_agent_although_main_moves_between_runs(tell):
     story.run()
     story.push({"src/T-1": "0.0\n"})
     daily(story, 3)
-    assert story.timeline()[6:] == ["baseline", "conflict", "baseline", "conflict", *ATTEMPT, "draft_pr"]
+    assert story.timeline()[7:] == ["baseline", "conflict", "baseline", "conflict", *ATTEMPT, *OFFER]
     assert (
         story.turns[1].sources["src/T-1"].count("<<<<<<<") == 1 and "your patch on the old base" in story.turns[1].brief
     )
@@ -252,7 +263,7 @@ def test_resume_straight_after_a_close_climbs_the_same_first_step_for_free(tell)
     story.host.close_pr(story.host.pull_requests()[0].number)
     story.focus("resume")
     story.run()
-    assert len(story.host.pull_requests()) == 2 and story.paid == (4, 16)
+    assert len(story.host.pull_requests()) == 2 and story.paid == (4, 24)
     story.focus("replay")
 
 

@@ -93,7 +93,7 @@ def test_a_baseline_with_a_failing_case_does_not_say_that_all_pass(tell):
         "scores": {"right": story.rollouts.count(case) > 1 or case == "T-1"},
     }
     story.run()
-    [comment] = story.comments()
+    comment = story.comments()[0]
     assert "Baseline: gaps found" in comment.body and "| 1 | 1 | 0 |" in comment.body
 
 
@@ -191,8 +191,8 @@ def test_the_comments_the_pr_status_the_brief_and_the_report_agree(tell, determi
 def check_each_verdict(story, status, comments, pr, page):
     for attempt in status["attempts"]:
         number, reason = attempt["attempt"], attempt["reason"]
-        assert f"{attempt['gain']:+.3f}" in reason
-        assert reason in comments["candidate_gate", number] and reason in page
+        assert f"{attempt['gain']:+.3f}" in comments["candidate_gate", number]
+        assert reason in comments["candidate_gate" if number < 3 else "confirmation", number] and reason in page
         assert f"Attempt {number} {attempt['standing']}" in page
         assert (reason in pr) == (number > 1), "the PR tells of the attempts that it is made of"
         if number < 3:

@@ -6,6 +6,7 @@ from tests.support.chat import chat_server
 from tests.support.story import Act, crashes, fixes, gives_up, sets
 
 ATTEMPT = ["candidate", "tests", "challenger", "candidate_gate"]
+OFFER = ["confirmation", "draft_pr"]
 
 
 def junit(**tests):
@@ -31,7 +32,7 @@ def test_a_crash_saves_the_allowed_edits_and_the_same_attempt_resumes(tell, disk
     assert ("thread" in resumed.home) == disk_survives
     assert ("continues your own thread" if disk_survives else "rebuilt from the saved work") in resumed.brief
     assert "repair-1" in resumed.brief and "exited with 1" in resumed.brief and "(missing" in resumed.brief
-    assert story.timeline() == ["baseline", "agent_failed", *ATTEMPT, "draft_pr"]
+    assert story.timeline() == ["baseline", "agent_failed", *ATTEMPT, *OFFER]
     assert story.git("diff", "--name-only", "main", story.host.pull_requests()[0].head).split() == [
         "src/T-1",
         "src/T-2",
@@ -142,7 +143,7 @@ def test_broken_tests_resume_on_that_commit_with_the_whole_failure(tell, private
     for part in ("actor.py check tests", "Exit code: 1", "test_parser went wrong", "the log's tail"):
         assert part in resumed.brief
     assert "test_red" not in resumed.brief, "the base fails that one too"
-    assert story.timeline() == ["baseline", "candidate", "tests", "tests_broken", *ATTEMPT, "draft_pr"]
+    assert story.timeline() == ["baseline", "candidate", "tests", "tests_broken", *ATTEMPT, *OFFER]
 
 
 def test_a_red_base_stops_the_run_before_anything_is_paid_for(tell):
@@ -170,7 +171,7 @@ def test_a_test_outage_is_not_the_candidates_fault(tell):
     story.run(ok=False)
     story.tests = lambda _: {}
     story.run()
-    assert story.timeline() == ["baseline", "candidate", "tests_unavailable", *ATTEMPT[1:], "draft_pr"]
+    assert story.timeline() == ["baseline", "candidate", "tests_unavailable", *ATTEMPT[1:], *OFFER]
 
 
 def test_a_test_that_stops_running_is_no_pass(tell):
@@ -194,7 +195,7 @@ def test_an_evaluator_outage_is_never_a_score_and_one_case_is_tried_first(tell):
     assert all(len(launch.cases) == 1 for launch in story.launches) and len(story.launches) <= 2
     story.judge = story.score
     story.run()
-    assert story.timeline() == ["baseline", "candidate", "tests", *["inconclusive"] * 2, *ATTEMPT[2:], "draft_pr"]
+    assert story.timeline() == ["baseline", "candidate", "tests", *["inconclusive"] * 2, *ATTEMPT[2:], *OFFER]
     assert len(story.turns) == 1
     story.focus("replay")
 
@@ -218,7 +219,7 @@ def test_an_error_is_retried_and_a_few_unmeasured_cases_do_not_stop_the_work(tel
     assert story.turns[0].context["unmeasured"] == ["E-1"] and [
         c["case"] for c in story.turns[0].context["failing"]
     ] == ["T-1"]
-    assert story.timeline() == ["baseline", *ATTEMPT, "draft_pr"]
+    assert story.timeline() == ["baseline", *ATTEMPT, *OFFER]
     story.focus("replay")
 
 
@@ -261,7 +262,7 @@ def test_a_week_of_failed_probes_adds_one_comment_and_tells_chat_after_a_day(tel
         assert len(story.comments()) == comments + 1 and story.paid == (1, 4) and story.status()["state"] == "waiting"
         story.probe = lambda _: {}
         story.run()
-    assert story.turns[1].context["resume"]["number"] == 1 and story.paid == (2, 8)
+    assert story.turns[1].context["resume"]["number"] == 1 and story.paid == (2, 12)
     story.focus("replay")
 
 
@@ -291,7 +292,7 @@ def test_a_pause_during_a_turn_keeps_the_work_and_stops_the_spending(tell):
     story.edit()
     story.focus("resume")
     story.run()
-    assert story.paid == (2, 12) and story.host.pull_requests()
+    assert story.paid == (2, 16) and story.host.pull_requests()
     story.focus("replay")
 
 
@@ -310,7 +311,7 @@ def test_one_message_a_result_and_a_chat_outage_loses_nothing(tell, kind):
             story.run()
         [message] = chat.messages
     assert story.checkpoints("draft_pr")[0]["id"][:12] in message and story.host.pull_requests()[0].url in message
-    assert story.timeline()[-2:] == ["draft_pr", "notification"] and story.paid == (2, 12)
+    assert story.timeline()[-2:] == ["draft_pr", "notification"] and story.paid == (2, 16)
 
 
 def test_a_budget_that_is_lowered_just_before_a_turn_holds_for_it(tell):

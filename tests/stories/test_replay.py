@@ -126,7 +126,7 @@ def test_altered_and_deleted_comments_are_named_and_posted_again_at_no_cost(tell
     )
     count = len(story.comments())
     story.run()
-    assert len(story.comments()) == count + 2 and story.paid == (2, 12)
+    assert len(story.comments()) == count + 2 and story.paid == (2, 16)
     story.focus("replay")
 
 
@@ -134,7 +134,7 @@ def test_a_record_that_is_gone_stops_the_run(tell):
     story = tell("github")
     story.run()
     story.git("update-ref", "-d", f"refs/focus/{story.issue}/record")
-    assert "is gone" in story.run(ok=False) and story.paid == (2, 12)
+    assert "is gone" in story.run(ok=False) and story.paid == (2, 16)
     story.focus("replay", ok=False)
     ref = f"refs/focus/{story.issue}/record"
     git(story.folder, "--git-dir", ".focus/cache.git", "push", "-q", story.host.git_url, f"{ref}:{ref}")
@@ -142,8 +142,8 @@ def test_a_record_that_is_gone_stops_the_run(tell):
 
 
 def test_rollouts_that_the_holdout_buys_later_leave_the_verdict_whole(tell):
-    story = tell(cases={"T-1": 0, "H-1": 1, "H-2": 1}, holdout=["H-*"])
-    story.script = [sets({"T-1": 1, "H-1": "error"})]
+    story = tell(cases={"T-1": 0, "H-1": 1, "H-2": 0}, holdout=["H-*"])
+    story.script = [sets({"T-1": 1, "H-1": "error", "H-2": 1})]
     story.run()
     assert story.checkpoints("draft_pr")[0]["artifact"]["holdout"]["after"] == 0.5
     assert "replays clean" in story.focus("replay")

@@ -91,15 +91,15 @@ def test_the_holdout_is_scored_once_for_the_pr_and_nothing_of_it_reaches_the_age
     assert story.git("show", f"{pr.head}:evals/holdout/H-sealed") == "the-sealed-answer"
 
 
-@pytest.mark.parametrize("cap", [3, 7, 11])
-def test_the_rollout_budget_is_never_passed_and_raising_it_loses_nothing(tell, cap):
+@pytest.mark.parametrize(("cap", "spent"), [(3, 0), (11, 4), (15, 12)])
+def test_the_rollout_budget_is_never_passed_and_raising_it_loses_nothing(tell, cap, spent):
     story = tell(budget={"rollouts": cap})
     assert "budget.rollouts" in story.run()
     story.run()
-    assert len(story.rollouts) == cap - 3 and story.status()["state"] == "budget_spent"
-    story.edit(budget={"rollouts": 12})
+    assert len(story.rollouts) == spent and story.status()["state"] == "budget_spent"
+    story.edit(budget={"rollouts": 20})
     story.run()
-    assert story.paid == (2, 12) and story.host.pull_requests()
+    assert story.paid == (2, 20 if spent == 12 else 16) and story.host.pull_requests()
 
 
 @pytest.mark.parametrize("cap", [0.025, 0.31, 0.5])
@@ -110,7 +110,7 @@ def test_the_dollar_budget_is_never_passed(tell, cap):
     assert story.status()["spend"]["usd"] <= cap
     story.edit(budget={"usd": 5})
     story.run()
-    assert story.paid == (2, 12)
+    assert story.paid == (2, 20 if cap == 0.5 else 16), "a search that ended with a best had that measured afresh"
 
 
 @pytest.mark.parametrize("silent", ["evaluator", "agent"])
@@ -125,7 +125,7 @@ def test_a_dollar_budget_is_refused_where_cost_is_unknown(tell, silent):
     assert story.paid == ((1, 4) if silent == "agent" else (0, 1))
     story.edit()
     story.run()
-    assert "unknown" in story.status()["spend"]["text"] and story.paid == (2, 12)
+    assert "unknown" in story.status()["spend"]["text"] and story.paid == (2, 16)
 
 
 def test_workers_split_the_cases_and_run_at_once(tell):
@@ -134,8 +134,8 @@ def test_workers_split_the_cases_and_run_at_once(tell):
     together = threading.Barrier(3, timeout=60)
     story.judge = lambda case, value: (together.wait(), story.score(case, value))[1]
     story.run()
-    assert [len(launch.cases) for launch in story.launches] == [3, 3, 3] and len(set(story.rollouts)) == 9
-    assert len({launch.seed for launch in story.launches}) == 3
+    assert [len(launch.cases) for launch in story.launches[:3]] == [3, 3, 3] and len(set(story.rollouts)) == 9
+    assert len({launch.seed for launch in story.launches}) == len(story.launches)
 
 
 NOISY = {
@@ -153,11 +153,11 @@ def test_with_a_noisy_evaluator_no_ops_and_harm_are_rejected_and_a_real_fix_open
     story.run()
     gates = story.checkpoints("candidate_gate")
     assert [gate["artifact"]["promoted"] for gate in gates[:6]] == [False] * 6
-    assert gates[6]["outcome"] == "candidate_accepted" and gates[6]["artifact"]["verdict"]["margin"] > 0
+    assert [each["outcome"] for each in story.checkpoints("confirmation")] == ["candidate_accepted"]
     assert len(story.rollouts) < 7 * 770 / 2, "half of what the fixed gate of equal power pays in this world"
     assert story.status()["spend"]["rollouts"] == len(story.rollouts)
     story.lose_disk()
-    assert "8 verdicts" in story.focus("replay")
+    assert "9 verdicts" in story.focus("replay")
 
 
 @pytest.mark.parametrize("mode", ["paired", "significant", "strict", "threshold"])

@@ -86,7 +86,7 @@ def test_in_a_public_repository_programs_text_stays_local_and_is_measured_again(
     story.lose_disk()
     story.run()
     assert "wrong queue for T-1" in story.turns[1].brief and "private journal" in story.turns[2].brief
-    assert story.paid == (3, 14), "only the two failing cases were measured again"
+    assert story.paid == (3, 18), "only the two failing cases were measured again"
     for text in ("wrong queue", "private summary", "private journal", "Segmentation"):
         assert text not in story.published()
     story.focus("replay")

@@ -51,11 +51,14 @@ def test_a_failing_setup_fails_the_probe(tell):
     assert "The probe fails" in story.run() and story.checks == []
 
 
-def test_a_budget_that_ends_before_the_holdout_still_gives_the_pr(tell):
+def test_a_budget_that_ends_before_the_holdout_opens_no_pr_until_it_is_raised(tell):
     story = tell(cases={"T-1": 0, "H-1": 1}, holdout=["H-*"])
-    story.script = [Act(fixes("T-1").write, then=lambda: story.edit(holdout=["H-*"], budget={"rollouts": 2}))]
+    story.script = [Act(fixes("T-1").write, then=lambda: story.edit(holdout=["H-*"], budget={"rollouts": 4}))]
+    assert "budget.rollouts" in story.run() and not story.host.pull_requests()
+    story.edit(holdout=["H-*"])
     story.run()
-    assert "**Holdout:** unmeasured" in story.host.pull_requests()[0].body and "replays clean" in story.focus("replay")
+    assert story.paid == (1, 6) and "The goal is met" in story.host.pull_requests()[0].body
+    assert "replays clean" in story.focus("replay")
 
 
 def test_a_patch_cannot_raise_a_score_by_dropping_a_criterion(tell):

@@ -75,7 +75,7 @@ def agent(name):
 
 def evaluator():
     cases = read(os.environ["FOCUS_CASES"]).splitlines()
-    plan = ask("launch", cases=cases, values=values(cases), seed=os.environ["FOCUS_SEED"])
+    plan = ask("launch", cases=cases, values=values(cases), seed=os.environ["FOCUS_SEED"], sources=sources())
     if plan["shell"]:
         ask("saw", role="evaluator", output=shell(plan["shell"]))
     batches = (ask("case", case=case, value=values([case])[case])["lines"] for case in cases)

@@ -133,6 +133,9 @@ class Story:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink() if text is None else path.write_text(text)
         git(self.clone, "add", "-A")
+        self._base_sources = {
+            path.name: path.read_text(errors="replace") for path in self.clone.glob("src/*") if path.is_file()
+        }
         date = "2027-01-01T00:00:00Z"  # the gate's seed follows the base's id, so this makes noisy stories repeatable
         git(self.clone, "commit", "-qm", "Change", GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
         git(self.clone, "push", "-q", self.host.git_url, "main")
@@ -201,6 +204,11 @@ class Story:
         every = (c for c in self.checkpoints() if c["stage"] != "case_refresh")
         return [c["artifact"].get("error") or c["artifact"].get("action") or c["stage"] for c in every]
 
+    def stored_rollouts(self):
+        ref = f"refs/focus/{self.issue}/record"
+        paths = self.git("ls-tree", "-r", "--name-only", ref, "rollouts").split()
+        return list(map(json.loads, self.git("show", *(f"{ref}:{path}" for path in paths)).splitlines()))
+
     def git(self, *arguments):
         return git(self.folder, "--git-dir", str(self.host.bare), *arguments)
 
@@ -244,7 +252,7 @@ class Story:
             self._then = act.then
             return {**vars(act), "then": bool(act.then), "report": act.report and json.dumps(act.report)}
         if what == "launch":
-            self.launches.append(SimpleNamespace(**facts))
+            self.launches.append(SimpleNamespace(**facts, patched=facts["sources"] != self._base_sources))
             lines = (line for case in facts["cases"] for line in self._lines(case, facts["values"][case]))
             return {
                 "lines": None if self.one_by_one else list(lines),

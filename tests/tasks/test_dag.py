@@ -49,7 +49,7 @@ def test_a_task_is_complete_exactly_when_the_record_and_a_comment_have_its_check
     assert complete_stages(story, 2) == ["Baseline", "Candidate", "Tests"]
     assert complete_stages(story, 3) == ["Baseline"], "a run_error completes nothing"
     story.run()
-    everything = ["Baseline", *ATTEMPT, "OpenDraft"]
+    everything = ["Baseline", *ATTEMPT, "Confirmation", "OpenDraft"]
     assert complete_stages(story, 3) == everything
 
     assert not complete_stages(story, 3, round=2)
@@ -78,7 +78,7 @@ def test_every_run_gives_its_tasks_the_same_ids_and_another_project_gives_others
             }
 
     story, twin = tell(), tell()
-    assert ids(story) == ids(story) and len(ids(story)) == 7 and not ids(story) & ids(twin)
+    assert ids(story) == ids(story) and len(ids(story)) == 8 and not ids(story) & ids(twin)
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_luigid_shows_the_stages_of_each_attempt(tell, scheduler):
     story = tell()
     use_luigid(story.folder, scheduler)
     story.luigi()
-    stages = {"Baseline 0": [], "OpenDraft 2": ["CandidateGate 2"]}
+    stages = {"Baseline 0": [], "Confirmation 2": ["CandidateGate 2"], "OpenDraft 2": ["Confirmation 2"]}
     for attempt in (1, 2):
         chain = ["Baseline 0", *(f"{name} {attempt}" for name in ATTEMPT)]
         stages |= {task: [before] for before, task in pairwise(chain)}

@@ -8,21 +8,22 @@ LIMIT = 60_000
 
 
 def test_the_pr_gives_the_verdict_then_follow_ups_then_figures_and_folds_the_rest(tell):
-    story = tell(cases={"T-1": 0, "K-1": 1, "K-2": 0, "H-1": 1}, targets=["T-*"], holdout=["H-*"])
-    story.script = [sets({"T-1": 1, "K-1": "1.0", "H-1": 0}, summary="Ask the ledger first.")]
+    story = tell(cases={"T-1": 0, "K-1": 1, "K-2": 0, "H-1": 0}, targets=["T-*"], holdout=["H-*"])
+    story.script = [sets({"T-1": 1, "K-1": "1.0", "H-1": 1}, summary="Ask the ledger first.")]
     story.judge = lambda case, value: {"case": case, "scores": {"right": float(value), "tone": value != "1.0"}}
     story.run()
     body = story.host.pull_requests()[0].body
     in_order = [
-        "**This patch meets the Focus.** Refs #1",
-        "### Follow-ups: 1 confirmed regression",
+        "**The goal is met: the target `T-1` passes `right`.** Refs #1",
+        "### Look at this first",
+        "1 confirmed regression",
         "| `K-1` | `tone` | 1.00 | 0.00 |",
+        "**Holdout:** the score goes from 0.00 to 1.00 (+1.00) on 1 case that the agent may have been able to read",
+        "**Tests:** none ran",
         "Other cases still failing: `K-2`.",
         "Passing, but short on a criterion that does not block: `K-1`.",
         "| `right` (blocking) | 1 target | 0.00 | 1.00 | +1.00 |",
         "| `tone` | 2 other cases | 1.00 | 0.50 | -0.50 |",
-        "**Holdout:** 1.00 before, 0.00 after (-1.00), on 1 case",
-        "**Tests:** none ran",
         "<details>",
         "Ask the ledger first.",
     ]
@@ -45,11 +46,11 @@ def test_every_comment_and_the_pr_fit_with_the_longest_ids_and_text(tell, letter
     story.settings["policy"]["max_files"] = 40
     story.script = [
         Act({f"evals/{path[:230]}x": "x" for path in paths}, report={"status": "done", "summary": text}),
-        fixes(*(f"{path[:230]}x" for path in paths), summary=text),
+        fixes("junk", *(f"{path[:230]}x" for path in paths), summary=text),
     ]
 
     def judge(case, value):
-        number, patched = int(case[:2]), bool(story.turns)
+        number, patched = int(case[:2]), story.launches[-1].patched
         right = patched if number < 30 else not patched if number < 45 else True
         others = {longest(letter, n): not patched for n in range(12)}
         return {"case": case, "scores": {"right": right, **others}, "feedback": text}

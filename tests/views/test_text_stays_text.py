@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from pipeline.core.checkpoint import STAGE_ORDER
 from tests.support.gitea import eventually
 from tests.support.hosts import gitea_host, gitea_server
 from tests.support.luigid import luigid
@@ -52,7 +53,7 @@ def test_on_gitea_where_it_also_mentions_nobody_closes_nothing_and_forges_nothin
     with gitea_server() as server, gitea_host(server) as host:
         story = marked_up(tell, host)
         story.run()
-        assert story.timeline() == ["baseline", "candidate", "tests", "challenger", "candidate_gate", "draft_pr"]
+        assert story.timeline() == list(STAGE_ORDER)
         assert "Ignored" not in story.focus("replay")
         host.call("PATCH", "", private=False)
         site = server.url + host.path.removeprefix("/repos")
@@ -122,7 +123,7 @@ def test_luigid_shows_each_stage_with_its_progress_status_and_checkpoint(tell, t
     assert tab.inner_text("#statusMessageModal .progress-bar").strip() == "100%"
     open_status(tab, scheduler, "CandidateGate")
     status = text_of(tab, "#statusMessageModal pre")
-    assert status.startswith("Attempt 1 meets the Focus") and status.endswith(urls["candidate_gate"])
+    assert status.startswith("Attempt 1 is due to be confirmed") and status.endswith(urls["candidate_gate"])
 
 
 def test_on_luigid(tell, tab, scheduler):
