@@ -21,6 +21,7 @@ from pipeline.lock import take_lock
 from pipeline.log import plain_lines
 from pipeline.programs.checkouts import Checkouts
 from pipeline.programs.evaluator import Listing
+from pipeline.programs.holdout import Holdout
 from pipeline.programs.launcher import Launcher
 from pipeline.programs.suite import SuiteRun, run_suite
 
@@ -93,6 +94,16 @@ class BaseInspector:
     @property
     def scorer(self) -> tuple[str, ...]:
         return self._listing.files
+
+    def holdout(self, held: Sequence[str]) -> Holdout:
+        return Holdout(self.checkouts, self.tree, self.cases, held, self.scorer)
+
+    def cases_in_hidden_files(self) -> set[str]:
+        """Those that `policy.hidden` keeps from the agent."""
+        if not self.settings.policy.hidden:
+            return set()
+        every = Holdout(self.checkouts, self.tree, self.cases, self.cases, scorer=())
+        return set(self.cases).difference(every.whereabouts(self.tree).unplaced)
 
     def measure(self, cases: Sequence[str], tree: str | None = None) -> tuple[list[Result], str]:
         """A rollout of each case, on the base or on another `tree`, and the end of the evaluator's log."""

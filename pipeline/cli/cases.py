@@ -31,10 +31,14 @@ def show_cases() -> None:
         )
         editable = [path for path in files if not policy.objection(path)]
         print(f"\nThe agent may edit {plural(len(editable), 'file')}{':' * bool(editable)} {some(editable, 10)}")
+        if settings.policy.add:
+            print(f"It may add files, but change none, under: {some(settings.policy.add, 20)}")
         print("\nProtected paths:")
         for path in policy.protected(files):
             name = path if path in files else f"{path}/"
             print(f"  {clean(name)}{'  (hidden)' * policy.hidden.match(path if path in files else f'{name}_')}")
+        if withheld := inspector.holdout([case for case, mark in marks.items() if mark == "holdout"]).withheld:
+            print(f"\nHidden from the agent, since they hold only holdout cases: {some(withheld, 20)}")
 
 
 def _base_and_focus(settings: Settings) -> tuple[Base, Focus | None]:

@@ -21,9 +21,22 @@ _DEPLOYMENT = (
 )
 _CREDENTIALS = ".env .env.* *.pem *.key *.p12 id_rsa* id_ed25519* .npmrc .pypirc .netrc .aws/ .ssh/"
 _GIT = ".gitignore .gitattributes .gitmodules .lfsconfig CODEOWNERS"
-_HARNESS = "focus.toml luigi.cfg conftest.py *pytest.ini *pytest.toml sitecustomize.py usercustomize.py"
+_HARNESS = (
+    "focus.toml luigi.cfg conftest.py *pytest.ini *pytest.toml .coveragerc sitecustomize* usercustomize* *.pth "
+    "*.dist-info/ *.egg-info *.egg-link *.egg promptfooconfig.* .deepeval node_modules jest.config.* vitest.config.* "
+    "vitest.workspace.* vitest.projects.* .mocharc* mocha.opts node.config.json __snapshots__/"
+)
+# These have other jobs, so they are forbidden only where a command of the evaluator or the tests has one of the words.
+_READ_BY = {
+    "jest npm pnpm yarn": "babel.config.* .babelrc* .swcrc __mocks__/",
+    "vitest npm pnpm yarn": "vite.config.*",
+    "make": "/Makefile /makefile /GNUmakefile",
+    "nox": "/noxfile.py",
+    "tox": "/tox.toml",
+}
 DEFAULT_FORBID = tuple(f"{_CI} {_DEPLOYMENT} {_CREDENTIALS} {_GIT} {_HARNESS}".split())
 CACHES = ("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage")
+_LITTER = (".deepeval/", "*.egg-info/")  # left by an agent that runs the judge's tools or installs the project
 _UNSAFE_NAME = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|(^|/)(\.git|git~1)[. ]*(:|/|$)", re.I)
 
 
@@ -49,7 +62,7 @@ class Ignores:
 
     def __init__(self, gitignore_in: Callable[[str], str], generated: Iterable[str] = ()) -> None:
         self._read = gitignore_in
-        self._always = Patterns((*CACHES, *generated))
+        self._always = Patterns((*CACHES, *_LITTER, *generated))
         self._specs: dict[str, GitIgnoreSpec] = {}
 
     def match(self, path: str, is_folder: bool = False) -> bool:
@@ -76,6 +89,21 @@ def _valid(line: str) -> bool:
     return True
 
 
+def is_shared(path: str) -> bool:
+    """Whether the file has a part for the runner, and other jobs too. A patch may change only the rest."""
+    return path.rpartition("/")[2] in ("pyproject.toml", "setup.cfg", "tox.ini", "package.json")
+
+
+def command_words(settings: Settings) -> set[str]:
+    """Those of the evaluator's and the tests' commands, without their folders."""
+    command = [
+        *settings.evaluator.command,
+        *settings.evaluator.args,
+        *(settings.tests.command if settings.tests else ()),
+    ]
+    return {word.rpartition("/")[2].removesuffix(".js") for word in re.findall(r"[\w./:-]+", " ".join(command))}
+
+
 def named_files(settings: Settings, files: Collection[str]) -> set[str]:
     """The repository's files that the evaluator's, tests' and probe's commands name, as a path or as a module."""
     evaluator = settings.evaluator
@@ -94,12 +122,14 @@ class Policy:
         """`narrowed` is the contract's `allow`; `scorer` holds the files that decide a score, and `cases` the visible ids."""
         rules = settings.policy
         self.allow, self.narrowed, self.max_files = rules.allow, narrowed, rules.max_files
-        self.scorer, self.cases = frozenset(scorer), cases
-        self._rules = rules
+        self.scorer, self.cases = frozenset(path for path in scorer if not is_shared(path)), cases
+        self._rules, words = rules, command_words(settings)
+        read = (files for runners, files in _READ_BY.items() if words.intersection(runners.split()))
+        self._defaults = (*DEFAULT_FORBID, *" ".join(read).split())
 
     @cached_property
     def forbid(self) -> Patterns:
-        return Patterns((*DEFAULT_FORBID, *self._rules.forbid))
+        return Patterns((*self._defaults, *self._rules.forbid))
 
     @cached_property
     def hidden(self) -> Patterns:
@@ -113,22 +143,43 @@ class Policy:
     def _guarded(self) -> Patterns:
         return Patterns(self._rules.forbid)
 
+    @cached_property
+    def _add(self) -> Patterns:
+        return Patterns(self._rules.add)
+
+    @cached_property
+    def _never_added(self) -> Patterns:
+        return Patterns((*self._defaults, *(line for line in self._rules.forbid if line.startswith("!"))))
+
+    @cached_property
+    def _narrowed(self) -> Patterns:
+        return Patterns(self.narrowed or ["*"])
+
+    def adds(self, path: str) -> bool:
+        """Whether `path` is one where files may be added, but none changed."""
+        return self._add.match(path)
+
     def guards(self, path: str) -> bool:
         """Whether the operator keeps `path` from the agent, as against a default."""
-        return self._guarded.match(path) or self.hidden.match(path)
+        return self._guarded.match(path) or self.hidden.match(path) or self.adds(path)
 
     def is_allowed(self, path: str) -> bool:
         return all(patterns.match(path) for patterns in self._allowed)
 
     def forbids(self, path: str) -> bool:
-        return path in self.scorer or self.forbid.match(path) or self.hidden.match(path)
+        return path in self.scorer or self.forbid.match(path) or self.hidden.match(path) or self.adds(path)
 
-    def objection(self, path: str) -> str | None:
-        """Why a patch may not touch `path`."""
-        if not self.is_allowed(path):
+    def objection(self, path: str, *, is_new: bool = False) -> str | None:
+        """Why a patch may not touch `path`. It `is_new` if the base does not have it."""
+        added = is_new and self.adds(path)
+        if not (self._narrowed.match(path) if added else self.is_allowed(path) or self.adds(path)):
             return "outside the allowlist"
         if _UNSAFE_NAME.search(path):
             return "a name that git cannot keep safely"
+        if self.adds(path) and not self.hidden.match(path) and not is_new:
+            return "files may be added here, but none changed"
+        if added:
+            return "a forbidden path" if self._never_added.match(path) or self.hidden.match(path) else None
         return "a forbidden path" if self.forbids(path) else None
 
     def protected(self, files: Collection[str]) -> list[str]:
@@ -153,5 +204,5 @@ class Policy:
         return {path for path in covers if not path.startswith(full)} | {folder[:-1] for folder in full}
 
     def _wholly(self, folder: str) -> bool:
-        lifted = any(line.startswith("!") for line in (*self._rules.forbid, *self._rules.hidden))
+        lifted = any(line.startswith("!") for line in (*self._rules.forbid, *self._rules.hidden, *self._rules.add))
         return not lifted and self.forbids(f"{folder}/\x01/\x01")

@@ -86,6 +86,7 @@ class ForgeSettings(Typed):
 
 class PolicySettings(Typed):
     allow: tuple[Pattern, ...] = Field(min_length=1)
+    add: tuple[Pattern, ...] = ()
     forbid: tuple[Pattern, ...] = ()
     hidden: tuple[Pattern, ...] = ()
     max_files: PositiveInt = 16

@@ -6,7 +6,7 @@ commit asked for, so nothing that one program wrote reaches the next, at the cos
 
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,8 +43,9 @@ class Workspace:
     def __init__(self, repo: Repo, folder: Path, hidden: Patterns) -> None:
         self.tree = folder / "tree"
         self._repo, self.hidden = repo, hidden
-        self._git = Throwaway(repo, folder / f"visible-{digest(hidden.lines)[:12]}")
-        self.objects = self._git.objects
+        self._folder = folder
+        self._stores: dict[str, Throwaway] = {}
+        self._git = self._store_without(())
         self._commit: str | None = None
         self._files: dict[str, Entry] = {}  # what belongs in the tree now
         self._secret: dict[str, Entry] = {}  # the commit's hidden files
@@ -52,11 +53,33 @@ class Workspace:
         self._folders: set[str] = set()
         self._clean: dict[str, scan.Stamp] = {}  # files known to match `_files` while they keep this stamp
 
+    @property
+    def objects(self) -> Path:
+        """What the latest checkout's `.git` reads."""
+        return self._git.objects
+
+    def _store_without(self, withheld: Sequence[str]) -> Throwaway:
+        """A store keeps all that it was ever given, so checkouts that leave out other files have another."""
+        name = digest([*self.hidden.lines, *withheld])[:12]
+        if name not in self._stores:
+            self._stores[name] = Throwaway(self._repo, self._folder / f"visible-{name}")
+        return self._stores[name]
+
     def checkout(
-        self, commit: str, *, reveal: bool = False, links: Mapping[str, Path] | None = None, head: str | None = None
+        self,
+        commit: str,
+        *,
+        reveal: bool = False,
+        links: Mapping[str, Path] | None = None,
+        head: str | None = None,
+        withheld: Sequence[str] = (),
     ) -> None:
-        """Make the tree `commit`, plus `links`, and hidden files only if `reveal`. Git inside takes `head` for HEAD."""
-        self.expect(commit, reveal=reveal, links=links)
+        """Make the tree `commit`, plus `links`, less `withheld`, and with hidden files only if `reveal`.
+
+        Git inside takes `head` for HEAD.
+        """
+        self.expect(commit, reveal=reveal, links=links, withheld=withheld)
+        self._git = self._store_without(withheld)
         self.tree.mkdir(parents=True, exist_ok=True)
         self.tree.chmod(0o755)
         seen: list[str] = []
@@ -68,13 +91,24 @@ class Workspace:
                 scan.remove(self.tree / path)
         if len(seen) + len(stamps) < len(self._files):
             stamps.update(self._write(self._files.keys() - seen - stamps.keys()))
-        self._git.plant(self.tree / ".git", self._visible(head or commit), self._links)
+        self._git.plant(self.tree / ".git", self._visible(self._without(withheld, head or commit)), self._links)
         # A write in the same tick of the file system's clock would keep the stamp, so such files are read next time.
         now = (self.tree / ".git").stat().st_ctime_ns
         self._clean.update((path, stamp) for path, stamp in stamps.items() if stamp[1] < now)
 
-    def expect(self, commit: str, *, reveal: bool = False, links: Mapping[str, Path] | None = None) -> None:
+    def _without(self, paths: Sequence[str], commit: str) -> str:
+        return self._repo.edit(commit, dict.fromkeys(paths)) if paths else commit
+
+    def expect(
+        self,
+        commit: str,
+        *,
+        reveal: bool = False,
+        links: Mapping[str, Path] | None = None,
+        withheld: Sequence[str] = (),
+    ) -> None:
         """Take `commit` for what belongs in the tree, and leave the tree as it is."""
+        commit = self._without(withheld, commit)
         edits: dict[str, Entry | None] = dict.fromkeys(self._links)
         for path, entry in self._repo.changes(self._commit, commit).items():
             edits[path] = entry

@@ -98,8 +98,15 @@ def _limits(facts: dict[str, Any]) -> Iterator[str]:
     never = f"{_ids(facts['forbid'])}, " if facts["forbid"] else ""
     yield (
         f"At most {plural(facts['max_files'], 'file')} may differ from the base. Never touch {never}`conftest.py`, or CI, "
-        "deployment, credential and git-control files. Add no symlinks."
+        "deployment, credential and git-control files. Add no symlinks. Leave the test runner's settings as they are, also "
+        "in `pyproject.toml` and `package.json`, and write no code that looks at the runner or the evaluation."
     )
+    if facts["add"]:
+        narrowed = " A new file must match the first list above, too." if facts["within"] else ""
+        yield (
+            f"Even so, you may add new files, such as tests, under {_ids(facts['add'])}, but change none that the base has "
+            f"there.{narrowed} They are not scored, and the evaluation runs without them."
+        )
 
 
 def _failing(facts: dict[str, Any]) -> Iterator[str]:

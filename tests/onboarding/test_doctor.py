@@ -152,10 +152,12 @@ def test_real_agents_start_without_reaching_the_model(begin, preset):
 def test_a_held_out_pytest_file_must_be_hidden(team):
     team.has_venv()
     test = "import shop\ndef test_total_is_two(): assert shop.total == 2\n"
-    team.commit({"shop.py": "total = 1\n", "tests/test_open.py": test, "tests/holdout/test_held.py": test})
+    team.commit(
+        {"shop.py": "total = 1\n", "tests/test_open.py": test, "tests/late/test_a.py": test + "def test_b(): ..."}
+    )
     team.focus("init")
-    (team.root / ".focus-forge/issues/1.md").write_text(contract(blocking=["pass"], holdout=["tests/holdout/*"]))
+    (team.root / ".focus-forge/issues/1.md").write_text(contract(blocking=["pass"], holdout=["tests/late/*two"]))
     team.configure(agents=[{"name": "idle", "command": ["true"]}])
-    assert "in tests/holdout/test_held.py." in failed(team)["holdout"]
-    team.configure(policy={**team.settings["policy"], "hidden": ["tests/holdout/"]})
+    assert "in tests/late/test_a.py." in failed(team)["holdout"]
+    team.configure(policy={**team.settings["policy"], "hidden": ["tests/late/"]})
     assert rows(team, ok=True)["holdout"].startswith("ok")

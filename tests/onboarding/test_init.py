@@ -90,7 +90,7 @@ def test_with_no_remote_the_forge_is_local_and_the_commands_given_work(team):
     team.commit(SHOP)
     output = team.focus("init", cwd="src")
     assert "Run the `focus` commands below in" in output
-    assert team.settings["policy"] == {"allow": ["src/**"], "forbid": ["tests/"]}
+    assert team.settings["policy"] == {"allow": ["src/**"], "add": ["tests/"], "forbid": ["tests/"]}
     assert parse_contract(output).targets == ("tests/test_shop.py::test_sum[3]",)
     assert "1 passing, 1 failing" in output and "cannot be a target: tests/test_shop.py::test_error" in output
     assert team.git("status", "--porcelain") == "?? focus.toml"

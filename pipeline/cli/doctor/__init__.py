@@ -120,9 +120,7 @@ def _evaluator(rows: Rows, inspector: BaseInspector, focus: Focus | None) -> Seq
             targets, held = select_cases(focus, dict.fromkeys(cases))
     if held:
         with rows.trying("holdout"):
-            rows.add(
-                "holdout", *holdout(inspector, held, inspector.checkouts.protected(inspector.tree, inspector.tree))
-            )
+            rows.add("holdout", *holdout(inspector, held))
     if inspector.may_cost and inspector.evaluator.may_run_whole:
         rows.add(
             "evaluator",

@@ -10,6 +10,7 @@ from pipeline.core.text import plural, some
 from pipeline.gateway.server import Gateways
 from pipeline.programs.agent import PRESETS
 from pipeline.programs.agent.command import expand
+from pipeline.programs.holdout import without_model
 from pipeline.sandbox.job import Checkout, Job
 from pipeline.sandbox.plan import Access, plan
 from pipeline.sandbox.policy import under
@@ -43,10 +44,6 @@ def probe(inspector: BaseInspector, program: Program) -> Finding:
     if not ended.ok:
         raise ProgramError(f"The probe {ended.ending}, so runs would wait. Mend it, or its environment.", ended.log)
     return "ok", "passes"
-
-
-def without_model(agent: AgentSettings, *command: str) -> AgentSettings:
-    return agent.model_copy(update={"command": command, "gateways": (), "network": False, "timeout_seconds": 120})
 
 
 def agent(inspector: BaseInspector, agent: AgentSettings, checkout: Checkout) -> Finding:

@@ -11,7 +11,7 @@ from pipeline.cli.init import programs
 from pipeline.cli.init.project import Project
 from pipeline.cli.init.remote import LOCAL, Kind, forge_table
 from pipeline.cli.init.schedulers import Scheduler, write_recipe
-from pipeline.cli.init.text import failing, focus_text, settings_text
+from pipeline.cli.init.text import failing, focus_text, holdout_patterns, settings_text
 from pipeline.controller.connection import Connection
 from pipeline.core.errors import FocusError, ProgramError, SandboxError
 from pipeline.core.result import Result
@@ -41,14 +41,14 @@ def initialise(scheduler: Scheduler | None, forge: Kind | None = None, pay: bool
         print(f"\n{write_recipe(scheduler, settings, root)}")
     if git.diff(base.sha if base.sha in git else "HEAD").stats.files_changed:
         print(f"\nYour checkout differs from {base}. Only what is committed and pushed there is measured.")
-    results = _measured(settings, base, pay)
+    results, holdout = _measured(settings, base, pay)
     if results and not failing(results):
         print(
             "\nNothing fails, so there is no Focus to draft. Add a case that shows what should work (with pytest, "
             "`xfail` keeps your CI green), commit and push it, and run `focus init` again."
         )
     else:
-        _offer(settings, *focus_text(results))
+        _offer(settings, *focus_text(results, holdout))
 
 
 def _shown(path: Path) -> str:
@@ -60,7 +60,8 @@ def _write_settings(file: Path, git: pygit2.Repository, remote: str | None, kind
     local = forge["kind"] == "local"
     project = Project(git, Base.in_checkout(git, None if local else remote).sha)
     backend = _backend()
-    policy, (found, tables), agents = project.policy(), programs.evaluation(project), programs.agents(backend)
+    (found, tables), agents = programs.evaluation(project), programs.agents(backend)
+    policy = project.policy({*tables["evaluator"].get("args", ())} & {*project.files})
     gateways = programs.gateways([tables["evaluator"], *agents])
     with file.open("x", encoding="utf-8") as out:
         out.write(settings_text({"forge": forge, "policy": policy, **tables}, agents, gateways))
@@ -69,10 +70,12 @@ def _write_settings(file: Path, git: pygit2.Repository, remote: str | None, kind
         "Forge": f"a local folder{why}" if local else " ".join(forge.values()),
         "Evaluator": found or "none found",
         "May edit": some(policy["allow"], 8),
+        "May add to": some(policy.get("add", ()), 8) or "no test folder was found",
+        "Hidden": some(policy.get("hidden", ()), 8) or "no file is named for a holdout",
         "Agents": some(agent["name"] for agent in agents)
         or "none on PATH that works in this sandbox; the file says how to add one",
     }
-    print(f"Wrote {_shown(file)}.", *(f"  {name:<11}{fact}" for name, fact in facts.items()), sep="\n")
+    print(f"Wrote {_shown(file)}.", *(f"  {name:<12}{fact}" for name, fact in facts.items()), sep="\n")
     if not found:
         raise FocusError(
             "The base has no pytest, vitest, jest, mocha or `node --test` suite, and no promptfoo, Inspect or DeepEval "
@@ -108,19 +111,23 @@ def _local_base(settings: Settings, git: pygit2.Repository) -> Base:
     return base
 
 
-def _measured(settings: Settings, base: Base, pay: bool) -> list[Result]:
-    """Nothing where a result may cost."""
+def _measured(settings: Settings, base: Base, pay: bool) -> tuple[list[Result], list[str]]:
+    """The results of the visible cases, and patterns for those in hidden files. No results where they may cost."""
     with inspecting(settings, base) as inspector:
         if inspector.may_cost and not pay:
             print(
                 "\nThe evaluator can reach a model, so it was not run, and this Focus takes every case for a target. "
                 "`focus init --pay` runs each case once, and drafts one from those that fail."
             )
-            return []
+            if settings.policy.hidden:
+                print("Name the cases of the hidden files under `holdout`; `focus cases` lists the ids.")
+            return [], []
         fetching = " after [setup], which may download packages" if settings.setup and settings.setup.network else ""
         print(f"\nRunning the cases of {base} in the sandbox{fetching}.", flush=True)
         try:
-            results = inspector.scored(inspector.cases)
+            held = inspector.cases_in_hidden_files()
+            visible = [case for case in inspector.cases if case not in held]
+            results = inspector.scored(visible or inspector.cases)
         except ProgramError as error:
             fix = f"Once {_shown(settings.file)} or the base is mended, run `focus init` again."
             raise ProgramError(f"{error} {fix}", error.log) from None
@@ -128,7 +135,7 @@ def _measured(settings: Settings, base: Base, pay: bool) -> list[Result]:
     print(f"{len(results) - len(failed) - len(errors):,} passing, {len(failed):,} failing.")
     if errors:
         print(f"{plural(len(errors), 'case')} gave an error, and cannot be a target: {some(errors)}")
-    return results
+    return results, holdout_patterns(sorted(held), visible) if visible else []
 
 
 def _offer(settings: Settings, title: str, body: str) -> None:
@@ -154,5 +161,5 @@ def _offer(settings: Settings, title: str, body: str) -> None:
         steps.append(f"Add an agent to {_shown(settings.file)}.")
     if keys := [gateway.key_env for gateway in settings.gateways.values() if not os.environ.get(gateway.key_env)]:
         steps.append(f"Export {some(keys)}.")
-    steps.append(f"Read `allow` and `forbid` in {_shown(settings.file)}. Then run `focus doctor` and `focus run`.")
+    steps.append(f"Read [policy] in {_shown(settings.file)}. Then run `focus doctor` and `focus run`.")
     print("Next:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1)), sep="\n")

@@ -14,7 +14,7 @@ MAX_TARGETS = 20
 _HEAD = "# Settings for focus-optimizer. They hold no secret, so commit them. `focus doctor` checks them.\n"
 _ABOUT = {
     "forge": "Where the Focus issue and the Draft PR live.",
-    "policy": "What a patch may touch, as gitignore patterns. CI, credential and git files are always forbidden.",
+    "policy": "What a patch may touch, as gitignore patterns. Under `add`, only new files. Only the evaluator reads `hidden`.",
     "setup": "Runs once on each base. Later programs get what it leaves in the checkout, read-only.",
     "evaluator": "Scores each commit, in the sandbox.",
     "tests": "A patch must not break these.",
@@ -89,7 +89,21 @@ def _target_names(results: Sequence[Result], blocking: list[str]) -> list[str]:
     return [case if _family(case) in split else _family(case) for case in cases]
 
 
-def focus_text(results: Sequence[Result]) -> tuple[str, str]:
+def holdout_patterns(held: Sequence[str], visible: Sequence[str]) -> list[str]:
+    """For each case, the shortest beginning that ends at a separator and that no visible id has; else its id."""
+
+    def beginnings(case: str) -> list[str]:
+        return [case[: cut.end()] for cut in re.finditer(r"::|[/\[-]", case)]
+
+    taken = {start for case in visible for start in beginnings(case)}
+    return sorted({next((f"{start}*" for start in beginnings(case) if start not in taken), case) for case in held})
+
+
+def _item(case: str) -> str:
+    return f"  - {json.dumps(case, ensure_ascii=not case.isprintable())}"
+
+
+def focus_text(results: Sequence[Result], holdout: Sequence[str] = ()) -> tuple[str, str]:
     """An issue's title and body. With no failure to go by, every case is a target."""
     failed = failing(results)
     blocking = _blocking(failed)
@@ -101,5 +115,7 @@ def focus_text(results: Sequence[Result]) -> tuple[str, str]:
     lines.append(f"blocking: {json.dumps(blocking, ensure_ascii=False)}")
     if targets:
         lines.append(f"targets:  # of {len(failed):,} that fail" if count < len(failed) else "targets:")
-        lines += [f"  - {json.dumps(case, ensure_ascii=not case.isprintable())}" for case in targets]
+        lines += map(_item, targets)
+    if holdout:
+        lines += ["holdout:  # the cases in hidden files", *map(_item, holdout)]
     return title, "\n".join(["```yaml", *lines, "budget: {attempts: 5}", "```", ""])

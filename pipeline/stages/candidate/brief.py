@@ -15,6 +15,7 @@ from pipeline.core.text import clip
 from pipeline.evaluation.step import StepEvaluation
 from pipeline.forge.base import Forge
 from pipeline.programs.checkouts import MAX_EDITABLE, Checkouts
+from pipeline.programs.holdout import Holdout
 from pipeline.render.summary import AttemptSummary, IssueSummary, summarize
 from pipeline.stages.candidate.brief_cases import Schedule, brief_cases
 
@@ -73,10 +74,12 @@ class BriefBuilder:
         policy = self.checkouts.policy(manifest)
         changed = [path for path, entry in self.checkouts.repo.changes(base, turn.start_sha).items() if entry]
         allowed = self.checkouts.editable(base, manifest.focus.allow, manifest.scorer)
-        scorer = [path for path in manifest.scorer[:50] if not policy.hidden.match(path)]
+        withheld = Holdout.of(self.checkouts, base, manifest).withheld
+        scorer = [path for path in sorted(policy.scorer)[:50] if not policy.hidden.match(path) and path not in withheld]
         return {
             "allow": policy.narrowed or policy.allow,
             "within": policy.allow if policy.narrowed else (),
+            "add": self.checkouts.launcher.settings.policy.add,
             "forbid": [*self.checkouts.launcher.settings.policy.forbid, *scorer],
             "max_files": policy.max_files,
             "editable": list(dict.fromkeys([*changed, *allowed]))[:MAX_EDITABLE],

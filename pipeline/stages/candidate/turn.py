@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from pipeline.core.text import clip
 from pipeline.git import scan
 from pipeline.programs import agent as agents
 from pipeline.programs.checkouts import Checkouts
+from pipeline.programs.holdout import Holdout
 from pipeline.progress import Progress
 from pipeline.record.ledger import Ledger
 from pipeline.render.brief import brief_text
@@ -57,7 +59,9 @@ class AgentTurn:
         step, turn = self.step, self.step.turn
         assert turn
         edits, base = self._edits(turn), step.scope.base_sha
-        if self.ledger.inherited_disk and self.checkouts.reopen_turn(self._turn_name(), turn.start_sha, base):
+        if self.ledger.inherited_disk and self.checkouts.reopen_turn(
+            self._turn_name(), turn.start_sha, base, self._holdout.withheld
+        ):
             tree = edits.patch().tree
         else:
             tree = self.checkouts.repo.tree_id(step.saved_sha or turn.start_sha)
@@ -67,6 +71,10 @@ class AgentTurn:
     @property
     def _manifest(self) -> CaseManifest:
         return self.ledger.evidence(self.state.graph.baselines[-1]).manifest
+
+    @cached_property
+    def _holdout(self) -> Holdout:
+        return Holdout.of(self.checkouts, self.step.scope.base_sha, self._manifest)
 
     @property
     def _last_turn_file(self) -> Path:
@@ -93,7 +101,8 @@ class AgentTurn:
         for other in set(home.parent.glob("*")) - {home}:
             scan.remove(other)
         parent, base = self.state.graph.parent_sha, self.step.scope.base_sha
-        checkout = self.checkouts.for_agent(turn.start_sha, parent, base, self._turn_name())
+        checkout = self.checkouts.for_agent(turn.start_sha, parent, base, self._turn_name(), self._holdout.withheld)
+        turn = turn.model_copy(update={"holdout_hidden": self._holdout.is_hidden_from(agent, checkout, turn.start_sha)})
         step = self.step.model_copy(update={"turn": turn, "usd": 0.0 if launcher.settings.is_metered(agent) else None})
         snapshots = Snapshots(step, edits, ledger, launcher.settings.forge.lease_seconds, checkout.on_tick)
         limit = usd_left(budget, ledger.spend, reserved_rollouts=len(self._manifest.cases))
