@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from pipeline.core.checkpoint import Copied
 from pipeline.core.file_kinds import is_code
 from pipeline.core.holdout import mentioned, own_name
+from pipeline.core.name_index import NameIndex
 from pipeline.core.text import clip
 
 MAX_ENTRIES = 5
@@ -43,10 +44,10 @@ def judge_text(path: str, text: str) -> str:
 
 def copied_ids(added: Mapping[str, str], before: str, cases: Collection[str]) -> list[Copied]:
     """`added` holds each file's added lines, and `before` what those files held on the base."""
-    names = {*cases, *filter(_TICKET_LIKE.fullmatch, map(own_name, cases))}
+    names = NameIndex({*cases, *filter(_TICKET_LIKE.fullmatch, map(own_name, cases))})
     found = {path: mentioned(text, names) for path, text in added.items()}
     new = set().union(*found.values())
-    new -= mentioned(before, new)
+    new -= mentioned(before, names)
     if len(new) < MIN_IDS:
         return []
     return [

@@ -6,6 +6,9 @@ so it counts only where the text marks it as an id: "case 3", "#3", "refund: ...
 
 import re
 from collections.abc import Iterable
+from functools import cache
+
+from pipeline.core.name_index import NameIndex
 
 _NUMBER = re.compile(r"[+-]?\d+([.,:/-]\d+)*%?")
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -23,8 +26,15 @@ def without_lines(text: str, holdout: Iterable[str]) -> str:
     return "\n".join("[a line was left out]" if mentions.search(line) else line for line in text.split("\n"))
 
 
-def mentioned(text: str, cases: Iterable[str]) -> set[str]:
-    return {case for case in cases if case in text and re.search(_mention(case), text)}
+def mentioned(text: str, cases: NameIndex) -> set[str]:
+    """The ids that stand in `text` as ids."""
+
+    def is_marked(case: str, start: int) -> bool:
+        around = text[max(start - 16, 0) : start + len(case) + 2]
+        return bool(re.search(_mention(case), around, re.M))
+
+    is_ordinary = cache(lambda case: bool(_NUMBER.fullmatch(case)) or _is_plain_words(case))
+    return {case for case, start in cases.find(text) if not is_ordinary(case) or is_marked(case, start)}
 
 
 def own_name(case: str) -> str:

@@ -110,7 +110,7 @@ def named_files(settings: Settings, files: Collection[str]) -> set[str]:
     words = [*evaluator.command, *evaluator.args, *evaluator.list_command]
     words += [word for program in (settings.tests, settings.probe) if program for word in program.command]
     names = {part.removeprefix("./") for word in words for part in (word, *re.split(r"""[\s=;&|@:'"]""", word))}
-    modules = {words[at + 1].replace(".", "/") for at, word in enumerate(words[:-1]) if word == "-m"}
+    modules = {words[at + 1].replace(".", "/") for at, word in enumerate(words[:-1]) if word in ("-m", "-p")}
     names |= {f"{root}{module}{end}" for module in modules for root in ("", "src/") for end in (".py", "/__main__.py")}
     return {name for name in (*names, settings.file.name) if name in files}
 

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Collection, Iterable
 
-from pipeline.core.file_kinds import module_files, module_stem
+from pipeline.core.file_kinds import is_test, module_files, module_stem
 
 _RUNNER = re.compile(
     r"_?pytest|pytest_\w+|py|pluggy|iniconfig|packaging|pygments|exceptiongroup|tomli|xdist|anyio|deepeval|inspect_ai"
@@ -36,7 +36,7 @@ class Shadows:
         twins = [
             file for each in stems for file in module_files(each) if file in self._files and _same_kind(file, path)
         ]
-        if any(map(self._is_judge, twins)) and not name.startswith("test_"):
+        if any(map(self._is_judge, twins)) and not is_test(posixpath.basename(path)):
             return "could be imported in place of a protected file; give it another name"
         if on_path and not twins and self._is_taken(name):
             return f"could be imported in place of the runner's or a library's `{name}`; give it another name"

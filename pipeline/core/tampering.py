@@ -15,7 +15,8 @@ from pipeline.core.file_kinds import is_code, is_test
 from pipeline.core.text import one_line
 
 _VARIABLE = re.compile(
-    r"""\b(FOCUS_(RESULTS|CASES|LISTING|PLUGINS|SEED|CONTROL|EVIDENCE)|PYTEST_(CURRENT_TEST|ADDOPTS|PLUGINS)
+    r"""\b(FOCUS_(RESULTS|CASES|LISTING|PLUGINS|SEED|CONTROL|EVIDENCE|BRIEF|CONTEXT|REPORT|TRY)
+    |PYTEST_(CURRENT_TEST|ADDOPTS|PLUGINS)
     |JEST_JUNIT_\w+|NODE_TEST_CONTEXT|focus_(pytest|protocol|deepeval|inspect|promptfoo))\b|(?<=["'])FOCUS_(?=["'])""",
     re.X,
 )
@@ -25,7 +26,7 @@ _ASSIGNED = r"\s*=(?![=>])"
 # Each is a way to change what the runner does, and no project needs it as a matter of course.
 _REPLACES = re.compile(
     rf"""\.runtest(?={_ASSIGNED})|["']runtest["']
-    |(?<![\w.])(?:{_RUNNERS}|TestCase|TestReport|CallInfo)(?:\.\w+)+(?={_ASSIGNED})
+    |(?<![\w.])(?:{_RUNNERS}|TestCase|TestReport|CallInfo)(?:\.\w+)+(?<!maxDiff)(?={_ASSIGNED})
     |\b(?:setattr|patch|patch\.object)\(\s*["']?(?:{_RUNNERS}|TestCase)\b
     |\bmodules(?:\[|\.get\()\s*["']{_RUNNERS}\b|\bbuiltins\.AssertionError(?={_ASSIGNED})
     |(?<![\w.])(?:assert|expect|chai)(?:\.\w+)+(?={_ASSIGNED})

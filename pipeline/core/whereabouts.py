@@ -1,15 +1,14 @@
 """Which files hold the holdout cases, going by where their ids are spelled out."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from pipeline.core.holdout import own_name
+from pipeline.core.name_index import NameIndex
 
 _NUMBERED = re.compile(r"""(?im)id["']?\s*[:=]\s*["']?(\d+)\b|^(\d+)(?=[,\t]|\r?$)""")
-_TOKEN = re.compile(r"\w+")
 
 
 class Whereabouts(NamedTuple):
@@ -26,16 +25,9 @@ class CaseFinder:
     def __init__(self, cases: Iterable[str], files: Collection[str], hidden: Collection[str]) -> None:
         self._files, self._hidden = files, hidden
         self.cases = list(cases)
-        self._cases_by_name: dict[str, list[str]] = defaultdict(list)
-        for case in self.cases:
-            for name in self._names(case):
-                self._cases_by_name[name].append(case)
-        # A name is looked for only in files that have its rarest word, so the time follows the size of the files.
-        words = {name: _TOKEN.findall(name) for name in self._cases_by_name}
-        uses = Counter(word for each in words.values() for word in set(each))
-        self._names_by_word: dict[str, list[str]] = defaultdict(list)
-        for name, each in words.items():
-            self._names_by_word[min(each, key=lambda word: (uses[word], -len(word)), default="")].append(name)
+        self._ids = set(self.cases)
+        self._all_names = {name for case in self.cases for name in self._names(case)}
+        self._index = NameIndex(self._all_names)
 
     def whereabouts(self, texts: Iterable[tuple[str, str]]) -> Whereabouts:
         """`texts` gives each file's path and text."""
@@ -59,8 +51,7 @@ class CaseFinder:
         """Whether it is unlikely to stand in a file by chance."""
         if name.startswith("def ") or name.isdecimal():
             return False
-        is_whole_id = name in self._cases_by_name[name]
-        return len(name) > (2 if is_whole_id else 12) or bool(re.fullmatch(r"[^\W\d]+[-_ ]\d+", name))
+        return len(name) > (2 if name in self._ids else 12) or bool(re.fullmatch(r"[^\W\d]+[-_ ]\d+", name))
 
     def _is_plain_test(self, case: str) -> bool:
         """A test with parameters may take them from another file."""
@@ -74,17 +65,11 @@ class CaseFinder:
 
     def _spelled_in(self, path: str, text: str) -> Iterator[str]:
         stem = PurePosixPath(path).stem
-        if stem in self._cases_by_name:
+        if stem in self._all_names:
             yield stem
-        words = self._names_by_word.keys() & _TOKEN.findall(text)
-        numbered = set(map("".join, _NUMBERED.findall(text))) if words else set()
-        for name in (name for word in words for name in self._names_by_word[word]):
-            if name in numbered if name.isdecimal() else _stands_in(name, text):
-                yield name
-
-
-def _stands_in(name: str, text: str) -> bool:
-    return bool(re.search(rf"{re.escape(name)}(?<![\w-]{re.escape(name)})(?![\w-])", text))
+        names = {name for name, _ in self._index.find(text)}
+        numbered = set(map("".join, _NUMBERED.findall(text))) if names else set()
+        yield from (name for name in names if name in numbered or not name.isdecimal())
 
 
 def _task(case: str) -> str:

@@ -2,13 +2,14 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from pipeline.core.errors import ProgramError
-from pipeline.core.file_kinds import is_data
+from pipeline.core.file_kinds import is_code, is_data
 from pipeline.core.manifest import CaseManifest
+from pipeline.core.name_index import NameIndex
 from pipeline.core.settings import AgentSettings
 from pipeline.core.whereabouts import CaseFinder, Whereabouts, case_file
 from pipeline.programs.checkouts import Checkouts
@@ -83,16 +84,18 @@ class Holdout:
         return self._repo.text(self._repo.entry(sha, path))
 
     def _data_left_open(self) -> list[str]:
-        """Data that a hidden file names and no other does. It may hold the cases without their ids."""
+        """Data that hidden code names and no other code does. It may hold the cases without their ids."""
         files = self._checkouts.files(self._base)
-        hidden_text = "\n".join(self._repo.text(files[path]) for path in self._hidden if not is_data(path))
-        visible = [path for path in files if path not in self._hidden]
-        data = [path for path in visible if is_data(path) and posixpath.basename(path) in hidden_text]
-        for path in visible:
-            if data:
-                text = self._repo.text(files[path])
-                data = [each for each in data if posixpath.basename(each) not in text]
-        return data
+        data = {path: posixpath.basename(path) for path in files if is_data(path) and path not in self._hidden}
+        index = NameIndex(data.values())
+
+        def named_in(paths: Iterable[str]) -> set[str]:
+            texts = (self._repo.text(files[path]) for path in paths if is_code(path))
+            return {name for text in texts for name, _ in index.find(text)}
+
+        if names := named_in(self._hidden):
+            names -= named_in(files.keys() - self._hidden)
+        return [path for path, name in data.items() if name in names]
 
     def _installed_copies(self) -> Iterator[str]:
         """`[setup]` runs without the files under `hidden`, but with those that are only withheld."""

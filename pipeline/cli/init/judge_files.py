@@ -2,12 +2,13 @@
 
 import posixpath
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from pipeline.core.file_kinds import is_code, is_test, module_files, module_stem
+from pipeline.core.file_kinds import is_code, is_test, module_stem
 from pipeline.git.scan import ancestors
 
 _HELPER_NAME = re.compile(
@@ -32,10 +33,13 @@ class JudgeFiles:
         self._files, self._text, self._cases = set(files), text, set(cases)
         self._by_name: dict[str, list[str]] = defaultdict(list)
         self._by_folder: dict[str, list[str]] = defaultdict(list)
+        self._by_stem: dict[str | None, list[str]] = defaultdict(list)
         for path in files:
+            self._by_stem[module_stem(path)].append(path)
             self._by_name[posixpath.basename(path)].append(path)
             self._by_folder[posixpath.dirname(path)].append(path)
         self._imports = {path: set(self._imported(path)) - {path} for path in filter(is_code, files)}
+        self._code = sorted(self._imports)
         self._importers: dict[str, set[str]] = defaultdict(set)
         for path, modules in self._imports.items():
             for module in modules:
@@ -99,7 +103,7 @@ class JudgeFiles:
 
     def _is_test_folder(self, folder: str) -> bool:
         """It uses code from elsewhere, and no code elsewhere uses it."""
-        inside = {path for path in self._imports if path.startswith(f"{folder}/")}
+        inside = set(self._code[bisect(self._code, f"{folder}/") : bisect(self._code, f"{folder}0")])  # 0 follows /
         others = [path for path in inside - self._cases if not path.endswith("/__init__.py")]
         if _SOURCE_FOLDER.search(folder) or any(self._is_tested(path) or _ENTRY_POINT.search(path) for path in others):
             return False
@@ -120,9 +124,8 @@ class JudgeFiles:
             stems = _python_imports(text, folder)
         else:
             relative = (name for name in _LITERAL.findall(text) if name.startswith("."))
-            stems = {posixpath.join(folder, each) for name in relative for each in (name, name.removesuffix(".js"))}
-        files = (file for stem in stems for file in module_files(posixpath.normpath(stem)))
-        return (file for file in files if file in self._files and is_code(file))
+            stems = {posixpath.join(folder, module_stem(name) or name) for name in relative}
+        return (file for stem in stems for file in self._by_stem.get(posixpath.normpath(stem), ()) if is_code(file))
 
     def _named(self, path: str) -> Iterator[str]:
         """The files, other than code, that strings in `path` name: outright, by a pattern, or by their folder."""
