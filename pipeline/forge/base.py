@@ -66,6 +66,9 @@ class Forge(Protocol):
     def comment(self, number: int, body: str) -> Comment:
         """Post `body` once: after a write that failed, look for it before writing again."""
 
+    def edit_comment(self, number: int, comment_id: int, body: str) -> bool:
+        """Rewrite one of our own comments on this issue. False if it is gone."""
+
     def pull_requests(self, heads: Sequence[str]) -> list[PullRequest]:
         """Pull requests in every state from these branches of this repository, not of forks; oldest first."""
 

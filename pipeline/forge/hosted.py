@@ -104,6 +104,16 @@ class Hosted(ABC):
         self._newest[number], self._login = posted.id, posted.author
         return posted.value()
 
+    def edit_comment(self, number: int, comment_id: int, body: str) -> bool:
+        path = f"{self._path}/issues/comments/{comment_id}"
+        try:
+            self._api.write(wire.Comment, "PATCH", path, {"body": _bounded(body)}, lambda: None)
+        except Refused as error:
+            if error.status != 404:
+                raise
+            return False
+        return True
+
     def pull_requests(self, heads: Sequence[str]) -> list[PullRequest]:
         return [pull.value() for pull in self._own_pulls(heads)]
 

@@ -87,6 +87,12 @@ class LocalForge:
             page.save()
             return _comment(key, page.path)
 
+    def edit_comment(self, number: int, comment_id: int, body: str) -> bool:
+        with self._writing():
+            if path := numbered(self._thread(number)).get(comment_id):
+                Page(path, {"author": CONTROLLER}, body).save()
+            return path is not None
+
     def pull_requests(self, heads: Sequence[str]) -> list[PullRequest]:
         pages = {number: Page.read(path) for number, path in self._pages("pulls").items()}
         return [self._pull(number, page) for number, page in pages.items() if page.fields.get("head") in heads]

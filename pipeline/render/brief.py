@@ -1,11 +1,12 @@
 """The brief as Markdown. Each section has a limit of its own, so that none can crowd out another."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pipeline.core.stage_errors import ERROR_RULES
 from pipeline.core.text import plural
-from pipeline.render.markdown import code, fenced
+from pipeline.render.brief_people import people_sections
+from pipeline.render.markdown import code, fenced, within
 
 WARN_AT, RETHINK_AT = 3, 5
 _THREADS = {
@@ -30,22 +31,12 @@ When you stop, write JSON to the file that `FOCUS_REPORT` names:
 
 
 def brief_text(facts: dict[str, Any]) -> str:
-    sections = (_goal, _copied, _resume, _reviews, _limits, _failing, _others, _plateau, _ledger, _journal)
+    sections = (_goal, _copied, _resume, people_sections, _limits, _failing, _others, _plateau, _ledger, _journal)
     return "\n\n".join([*(part for section in sections for part in section(facts)), _HOW]) + "\n"
 
 
-def _within(parts: Iterable[str], room: int, total: int) -> list[str]:
-    """As many of `parts` as fit, and a word about the rest."""
-    kept = []
-    for part in parts:
-        if (room := room - len(part)) < 0:
-            break
-        kept.append(part)
-    return [*kept, f"… and {total - len(kept):,} more."] if total > len(kept) else kept
-
-
 def _ids(names: Sequence[str], room: int = 3000) -> str:
-    return ", ".join(_within((code(name, 500) for name in names), room, len(names)))
+    return ", ".join(within((code(name, 500) for name in names), room, len(names)))
 
 
 def _goal(facts: dict[str, Any]) -> Iterator[str]:
@@ -85,12 +76,6 @@ def _resume(facts: dict[str, Any]) -> Iterator[str]:
         yield f"This was your patch on the old base:\n\n{fenced(resume['patch'], 24_000, 'diff')}"
 
 
-def _reviews(facts: dict[str, Any]) -> Iterator[str]:
-    if reviews := facts["reviews"]:
-        yield "## Reviewers closed an earlier PR\n\nThat patch will not be offered again. Take their comments into account."
-        yield from _within((fenced(review, 3000) for review in reversed(reviews)), 12_000, len(reviews))
-
-
 def _limits(facts: dict[str, Any]) -> Iterator[str]:
     yield "## What you may change\n\n" + "\n".join(f"- {code(pattern, 1000)}" for pattern in facts["allow"])
     if facts["within"]:
@@ -122,7 +107,7 @@ def _failing(facts: dict[str, Any]) -> Iterator[str]:
         yield f"Work on this one now; it is one of {facts['failing_count']:,}."
     limit = max(600, 20_000 // max(1, len(failing)))
     total = len(failing) if facts["scheduled_case"] else facts["failing_count"]
-    yield from _within((one(case, limit) for case in failing), 32_000, total) or [
+    yield from within((one(case, limit) for case in failing), 32_000, total) or [
         "None fails steadily: look for flakiness."
     ]
 
@@ -155,7 +140,7 @@ def _ledger(facts: dict[str, Any]) -> Iterator[str]:
 
     if ledger := facts["ledger"]:
         yield "## Earlier attempts, newest first\n\nThe workspace starts from the best so far."
-        yield from _within(map(one, reversed(ledger)), 32_000, len(ledger))
+        yield from within(map(one, reversed(ledger)), 32_000, len(ledger))
 
 
 def _journal(facts: dict[str, Any]) -> Iterator[str]:
@@ -165,4 +150,4 @@ def _journal(facts: dict[str, Any]) -> Iterator[str]:
             newest_first = (
                 f"Attempt {entry['attempt']}:\n{fenced(entry['text'], 2000)}" for entry in reversed(entries)
             )
-            yield from reversed(_within(newest_first, 10_000, len(entries)))
+            yield from reversed(within(newest_first, 10_000, len(entries)))

@@ -1,6 +1,7 @@
 """A confirmation in words. `reason` reaches the agent, so it holds no figure of the holdout."""
 
 from collections.abc import Callable, Iterator
+from math import floor, log10
 
 from pipeline.core.confirmation.result import Comparison, ConfirmationResult, Drop, Figure, Group, Interval
 from pipeline.core.text import one_line, plural
@@ -18,8 +19,9 @@ def two_places(value: float) -> str:
 
 
 def dollars(value: float) -> str:
-    amount = f"${abs(value):,.2f}" if abs(value) >= 0.1 or not value else f"${abs(value):.6f}".rstrip("0")
-    return f"-{amount}" if value < 0 else amount
+    """To the cent, or to two significant digits where those are smaller."""
+    places = max(2, 1 - floor(log10(abs(value)))) if value else 2
+    return f"{'-' if value < 0 else ''}${abs(value):,.{places}f}"
 
 
 def whole(value: float) -> str:

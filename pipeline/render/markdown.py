@@ -84,3 +84,13 @@ def commit(sha: str, url: str | None) -> str:
 
 def score(value: float | None) -> str:
     return "unmeasured" if value is None else f"{value:.2f}"
+
+
+def within(parts: Iterable[str], room: int, total: int) -> list[str]:
+    """As many of `parts` as fit, and a word about the rest."""
+    kept = []
+    for part in parts:
+        if (room := room - len(part)) < 0:
+            break
+        kept.append(part)
+    return [*kept, f"… and {total - len(kept):,} more."] if total > len(kept) else kept

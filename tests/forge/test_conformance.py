@@ -68,6 +68,9 @@ def test_comments_come_back_as_people_left_them(host, connect):
     host.delete_comment(number, second.id)
     assert [(c.author, c.body) for c in forge.comments(number)] == [("stranger", TEXT), (first.author, "altered")]
 
+    assert forge.edit_comment(number, first.id, TEXT) and not forge.edit_comment(number, second.id, TEXT)
+    assert forge.comments(number)[1:] == [first]
+
 
 def test_a_failed_read_is_never_an_empty_list(host, connect, monkeypatch):
     monkeypatch.setattr(api, "RETRY", replace(api.RETRY, tries=1))  # Gitea answers 500 for an issue that does not exist

@@ -62,7 +62,9 @@ def test_a_right_fix_from_a_bad_hour_is_measured_once_more_and_its_pr_has_fresh_
     assert len(story.turns) == 2 and [result["reason"] for result in results(story)] == ["confirmed"]
     head = head_of_pr(story)
     assert head.startswith("**The goal is met: all 6 targets pass `right`.**")
-    assert "A rollout costs 40 times as much" in head and "from $0.001 to $0.04" in head and "from 100 to 4,000" in head
+    assert (
+        "A rollout costs 40 times as much" in head and "from $0.0010 to $0.040" in head and "from 100 to 4,000" in head
+    )
     assert "from 0.00 to 1.00 (+1.00 ± 0.04)" in head and "The agent could see every case" in head
     sides = "".join("cb"[not launch.patched] for launch in story.launches)
     assert "bccbbccb" in re.sub("(.)\\1\\1+", "\\1\\1", sides), "base and patch take turns, and take turns to go first"

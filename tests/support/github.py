@@ -253,6 +253,14 @@ class GitHubHost(Host):
             raise _invalid("Body is too long (maximum is 65536 characters)")
         return self._comment(item["number"], self._write(item["number"], "comments", body["body"], self.login))
 
+    def issues_update_comment(self, query, body, comment_id):
+        for number, item in self.items.items():
+            for comment in item["comments"]:
+                if comment["id"] == int(comment_id):
+                    comment["body"] = body["body"]
+                    return self._comment(number, comment)
+        raise Refusal(404, "Not Found")
+
     def pulls_list(self, query, body):
         head = query.get("head", "")
         found = [self._pull(pull) for pull in self._pulls()]

@@ -18,6 +18,7 @@ OPERATIONS = {
     "issues/get",
     "issues/list-comments",
     "issues/create-comment",
+    "issues/update-comment",
     "pulls/list",
     "pulls/create",
     "pulls/update",

@@ -18,6 +18,7 @@ from pipeline.programs.checkouts import MAX_EDITABLE, Checkouts
 from pipeline.programs.holdout import Holdout
 from pipeline.render.summary import AttemptSummary, IssueSummary, summarize
 from pipeline.stages.candidate.brief_cases import Schedule, brief_cases
+from pipeline.stages.candidate.people import people_facts
 
 LEDGER, DIFFS, JOURNAL, CAUSES = 20, 4, 30, 4  # how many of each a brief holds
 MISSING = "(missing: no handover was written, or it stayed on another machine)"
@@ -58,7 +59,7 @@ class BriefBuilder:
             "copied": self._copied(summary),
             "ledger": self._ledger(summary),
             **self._handovers(),
-            "reviews": [self._visible(review) for review in self._reviews()],
+            **people_facts(self.state, self.forge, step.scope.issue, self._from_a_person),
             "resume": resume,
         }
 
@@ -136,13 +137,8 @@ class BriefBuilder:
             "diff": clip(repo.patch(*commits), 5000) if with_diff else "",
         }
 
-    def _reviews(self) -> list[str]:
-        """What people with write access said on the PRs that were closed."""
-        comments = [comment for number in self.state.prs.closed[-3:] for comment in self.forge.reviews(number)]
-        by_writers = [
-            comment.body for comment in comments if comment.body.strip() and self.forge.can_write(comment.author)
-        ]
-        return [clip(self.checkouts.launcher.secrets.scrub(body), 3000) for body in by_writers[-20:]]
+    def _from_a_person(self, text: str) -> str:
+        return self._visible(self.checkouts.launcher.secrets.scrub(text))
 
     def _resume(self, turn: Turn) -> dict[str, Any] | OutOfBudget:
         causes = []
