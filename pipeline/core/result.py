@@ -1,10 +1,11 @@
 """What an evaluator says about one case."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pipeline.core.scores import Scores
 
 MAX_FEEDBACK = 2000  # characters
+Void = Literal["control_passed", "control_missing", "foreign_line", "disagreement", "rewritten"]
 
 
 class Result(NamedTuple):
@@ -16,3 +17,4 @@ class Result(NamedTuple):
     cost: float | None = None  # US dollars; None when unknown
     skipped: bool = False  # the test runner did not run it, and it scores 0
     tokens: int | None = None  # read and written by models; None when unknown
+    void: Void | None = None  # this is no rollout, but word that none of the launch's results count, and why

@@ -44,7 +44,8 @@ class Rollout(Shape):
     withheld: bool = False  # it had feedback, which stayed in `state_dir`
     # skipped: the runner skipped the case. blamed, unmeasured: they answer a request that errors left open, and cost
     # nothing. usage: it names no case, and holds the `cost` and `tokens` that gateways metered for a whole launch.
-    mark: Literal["skipped", "blamed", "unmeasured", "usage"] | None = None
+    # void: it names no case, and cancels every earlier row with its key.
+    mark: Literal["skipped", "blamed", "unmeasured", "usage", "void"] | None = None
 
     @classmethod
     def of(cls, key: RolloutKey, result: Result, *, held_out: bool = False, differs: bool = False) -> "Rollout":
@@ -60,6 +61,10 @@ class Rollout(Shape):
             mark="skipped" if result.skipped else None,
             differs=differs,
         )
+
+    @property
+    def key(self) -> RolloutKey:
+        return RolloutKey(self.attempt, self.purpose, self.sha, self.batch, self.confirming)
 
     @property
     def paid(self) -> bool:
@@ -82,10 +87,13 @@ class Rollouts:
 
     def __init__(self, base_sha: str, blocking: Sequence[str] = (), targets: Collection[str] = ()) -> None:
         self.base_sha = base_sha
+        self._blocking, self._targets = frozenset(blocking), frozenset(targets)
+        self._clear()
+
+    def _clear(self) -> None:
         self.repeats = Repeats()
         self.in_order: list[Rollout] = []
         self.has_uneven_criteria = False  # some case has a blocking criterion in only some of its rollouts
-        self._blocking, self._targets = frozenset(blocking), frozenset(targets)
         self._paid: Counter[int] = Counter()  # by attempt
         self._by_sha: dict[str, list[Rollout]] = defaultdict(list)
         self._by_key: dict[tuple[int, Purpose, str], list[Rollout]] = defaultdict(list)
@@ -93,16 +101,29 @@ class Rollouts:
 
     def add(self, rollouts: Iterable[Rollout]) -> None:
         for rollout in rollouts:
-            self.in_order.append(rollout)
-            self._paid[rollout.attempt] += rollout.paid
-            self._by_sha[rollout.sha].append(rollout)
-            self._by_key[rollout.attempt, rollout.purpose, rollout.sha].append(rollout)
-            if rollout.purpose == "twin":
-                self.repeats.see_twin(rollout.differs)
-            elif rollout.scores and rollout.paid:
-                self.repeats.see(rollout.sha, rollout.case, rollout.scores)
-            if rollout.scores:
-                self._note_criteria(rollout, rollout.scores)
+            if rollout.mark == "void":
+                self._cancel(rollout.key)
+            else:
+                self._index(rollout)
+
+    def _cancel(self, key: RolloutKey) -> None:
+        """The whole request goes, since an earlier launch for it may have been killed before it showed itself void."""
+        cancelled = key, key._replace(purpose="twin")
+        kept = [rollout for rollout in self.in_order if rollout.key not in cancelled]
+        self._clear()
+        self.add(kept)
+
+    def _index(self, rollout: Rollout) -> None:
+        self.in_order.append(rollout)
+        self._paid[rollout.attempt] += rollout.paid
+        self._by_sha[rollout.sha].append(rollout)
+        self._by_key[rollout.attempt, rollout.purpose, rollout.sha].append(rollout)
+        if rollout.purpose == "twin":
+            self.repeats.see_twin(rollout.differs)
+        elif rollout.scores and rollout.paid:
+            self.repeats.see(rollout.sha, rollout.case, rollout.scores)
+        if rollout.scores:
+            self._note_criteria(rollout, rollout.scores)
 
     def _note_criteria(self, rollout: Rollout, scores: Scores) -> None:
         on_base = self._base_criteria[rollout.case]

@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from pipeline.core.errors import FocusError
-from pipeline.core.result import Result
+from pipeline.core.result import Result, Void
 from pipeline.core.rollouts import Rollout, RolloutKey, Rollouts
 from pipeline.core.scores import Scores
 from pipeline.core.spend import NO_SPEND, OutOfBudget, Spend, usd_left
 from pipeline.core.stage_errors import StageError
 from pipeline.evaluation.limits import LaunchStopped, Limits
-from pipeline.evaluation.runner import OnResults, Order, Receipt, Runner
+from pipeline.evaluation.runner import OnResults, Order, Receipt, RemoteLaunch, Runner
 from pipeline.evaluation.store import RolloutStore
 from pipeline.progress import Progress
 
@@ -24,6 +25,9 @@ class Launched:
 
     scored: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
+    void: Void | None = None  # why none of them count
+    void_case: str = ""  # the case that showed it, if one did
+    here: bool = True  # no worker can have had a part in it
 
 
 class Launches:
@@ -38,6 +42,7 @@ class Launches:
         holdout: Collection[str],
     ) -> None:
         self.paid = False  # some launch has cost something
+        self.stay_here = False  # use no workers
         self.receipts: list[Receipt] = []
         self._runner, self._rollouts, self._store, self._limits = runner, rollouts, store, limits
         self._progress, self._scorer, self._holdout = progress, scorer, frozenset(holdout)
@@ -64,7 +69,7 @@ class Launches:
         asked, launched = [*cases, *cases] if twinned else cases, Launched()
         self.require_budget(len(asked))
         first_answers: dict[str, Scores | None] = {}
-        in_flight, what = len(asked), f"Measuring {self._name(key)}"
+        in_flight, what = len(asked), f"Measuring {self.name(key)}"
 
         def to_rollout(result: Result) -> Rollout:
             held_out = result.case in self._holdout
@@ -80,8 +85,11 @@ class Launches:
 
         def on_results(results: list[Result]) -> None:
             nonlocal in_flight
-            in_flight -= len(results)
-            self._save([to_rollout(result) for result in results], in_flight)
+            for notice in (result for result in results if result.void):
+                self._cancel(key, notice, launched, in_flight)
+            rollouts = [to_rollout(result) for result in results if not result.void]
+            in_flight -= len(rollouts)
+            self._save(rollouts, in_flight, keep=not launched.void)
             self._progress.doing(what, len(asked) - in_flight, len(asked))
             if in_flight and not self._metered:
                 self._limits.require_dollars(self._store.spend, self._smallest)
@@ -89,47 +97,64 @@ class Launches:
         self._progress.doing(what, 0, len(asked))
         evaluator = self._runner.evaluator
         unasked_before = evaluator.unasked
-        receipts = self._run(key, asked, on_results, one_process=twinned or evaluator.runs_whole)
+        one_process = twinned or evaluator.runs_whole
+        remote = None if one_process else self._remote_for(key, asked)
+        launched.here = not remote
+        receipts = self._run(
+            key, asked, on_results, remote or partial(self._runner.launch_here, one_process=one_process)
+        )
+        if launched.void:
+            launched.scored.clear()
         for _ in first_answers if twinned else ():  # it answers once for each id
             self._rollouts.repeats.see_twin(False)
         self._unscored.update((key.sha, case) for case in {*launched.failed, *set(cases).difference(launched.scored)})
         unasked = 0 if evaluator.free else evaluator.unasked - unasked_before
-        if key.confirming:
+        if key.confirming and not launched.void:
             self._save_usage(key, receipts)
         self._end(receipts, len(asked) - in_flight + unasked, unasked)
         return launched
 
-    def _name(self, key: RolloutKey) -> str:
+    def name(self, key: RolloutKey) -> str:
         if key.sha == self._rollouts.base_sha:
             return "the base"
         first = next(iter(self._rollouts.on(key.sha)), key)
         return f"attempt {first.attempt}" if first.purpose == "gate" else "the best so far"
 
-    def _run(self, key: RolloutKey, cases: Sequence[str], on_results: OnResults, one_process: bool) -> list[Receipt]:
+    def _remote_for(self, key: RolloutKey, cases: Sequence[str]) -> RemoteLaunch | None:
+        """Second tries and the parent's checks stay here, so that a worker's own fault is never a candidate's."""
+        first_try = key.purpose != "check" and self._unscored.isdisjoint((key.sha, case) for case in cases)
+        return self._runner.remote if first_try and not self.stay_here else None
+
+    def _run(self, key: RolloutKey, cases: Sequence[str], on_results: OnResults, start: RemoteLaunch) -> list[Receipt]:
         limit = usd_left(self._limits.budget, self._store.spend)
         order = Order(key.sha, self._rollouts.base_sha, self._scorer, cases, limit)
-        # Second tries and the parent's checks stay here, so that a worker's own fault is never a candidate's.
-        first_try = key.purpose != "check" and self._unscored.isdisjoint((key.sha, case) for case in cases)
         try:
             self._store.begin_launch(len(cases))
-            if self._runner.remote and first_try and not one_process:
-                return self._runner.remote(order, on_results)
-            return self._runner.launch_here(order, on_results, one_process=one_process)
+            return start(order, on_results)
         except StageError:  # a signal: what was in flight stays on the books
             raise
         except FocusError:  # nothing is in flight: the program never began, or the budget ended it
             self._store.end_launch()
             raise
 
-    def _save(self, rollouts: list[Rollout], in_flight: int) -> None:
+    def _cancel(self, key: RolloutKey, notice: Result, launched: Launched, in_flight: int) -> None:
+        """Store the row that takes back what a void launch has given so far."""
+        rows = [] if launched.void else [Rollout(**key._asdict(), case="", mark="void")]
+        launched.void, launched.void_case = notice.void, "" if notice.case in self._holdout else notice.case
+        self._store.add(rows, Spend(usd=0.0 if self._metered else notice.cost or 0.0), in_flight)
+        self._rollouts.add(rows)
+
+    def _save(self, rollouts: list[Rollout], in_flight: int, keep: bool) -> None:
+        """What they cost counts, even if they are not kept."""
         self.paid |= any(rollout.scores or rollout.cost != 0 for rollout in rollouts)
         if self._metered:
             spend = Spend.of_rollouts([None] * len(rollouts))
         else:
             silent = sum(bool(rollout.scores) and rollout.cost is None for rollout in rollouts)
             spend = Spend.of_rollouts([rollout.cost for rollout in rollouts]) + Spend(unpriced_scores=silent)
-        self._store.add(rollouts, spend, in_flight)
-        self._rollouts.add(rollouts)
+        kept = rollouts if keep else []
+        self._store.add(kept, spend, in_flight)
+        self._rollouts.add(kept)
 
     def _save_usage(self, key: RolloutKey, receipts: list[Receipt]) -> None:
         """Gateways meter a launch as a whole, so their figures get a row of their own."""

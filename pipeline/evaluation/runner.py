@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pipeline.programs.checkouts import Checkouts
-from pipeline.programs.evaluator import Evaluator, Listing
-from pipeline.programs.evaluator.rounds import OnResults, Receipt, launch_round
+from pipeline.programs.evaluator import Evaluator, Listing, OnResults
+from pipeline.programs.evaluator.rounds import Receipt, launch_round
 from pipeline.sandbox.job import Checkout
 
 __all__ = ["OnResults", "Order", "Receipt", "RemoteLaunch", "Runner"]

@@ -9,7 +9,9 @@ from typing import TypeVar
 from pipeline.core.contract import matching
 from pipeline.core.rollouts import Answers, Rollout, RolloutKey, Rollouts
 from pipeline.core.spend import Need, OutOfBudget, Spend, shortfall, usd_left
-from pipeline.evaluation.launches import Launches
+from pipeline.core.stage_errors import StageError
+from pipeline.evaluation import void
+from pipeline.evaluation.launches import Launched, Launches
 from pipeline.evaluation.limits import UNLIMITED, LaunchStopped, Limits
 from pipeline.evaluation.runner import Receipt, Runner
 from pipeline.evaluation.store import RolloutStore
@@ -19,6 +21,7 @@ from pipeline.progress import Progress
 from pipeline.retry import RetryPolicy
 
 T = TypeVar("T")
+CHECKED_CASES = 20  # that the parent is run on after a void launch
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,13 @@ class Measured:
     answers: Answers
     missing: list[str]  # a case for each rollout that could not be had
     blamed: Collection[str] = ()  # of those, the cases whose errors are the candidate's own
+
+
+@dataclass(eq=False)
+class _VoidLaunch(Exception):
+    key: RolloutKey
+    asked: Sequence[str]
+    launched: Launched
 
 
 class EvaluationService:
@@ -103,11 +113,42 @@ class EvaluationService:
             missing.sort(key=tried.__getitem__)
         try:
             self._launches.require_budget(len(missing))
-            blamed = self._run_missing(key, missing, ParentCheck(parent_sha) if parent_sha else None)
+            blamed = self._run_unless_void(key, cases, missing, parent_sha)
         except LaunchStopped as stopped:
             return stopped.reason
         answers = self._rollouts.answers(key)
         return Measured(answers, _missing(cases, answers), blamed)
+
+    def _run_unless_void(
+        self, key: RolloutKey, cases: Sequence[str], missing: Sequence[str], parent_sha: str | None
+    ) -> set[str]:
+        """As `_run_missing`. Raises a `StageError` for a launch that is void on this machine."""
+        try:
+            return self._run_missing(key, missing, ParentCheck(parent_sha) if parent_sha else None)
+        except _VoidLaunch as void_launch:
+            if void_launch.launched.here:
+                raise self._error_for(void_launch, parent_sha) from None
+        self._launches.stay_here = True
+        return self._run_unless_void(key, cases, self.missing(key, cases), parent_sha)
+
+    def _error_for(self, void_launch: _VoidLaunch, parent_sha: str | None) -> StageError:
+        """The patch is to blame only if its parent, run in turn, is fine."""
+        key, asked, launched = void_launch.key, void_launch.asked, void_launch.launched
+        assert launched.void
+        names = [launched.void_case] if launched.void_case else []
+        parent_sha = parent_sha or (self._rollouts.base_sha if key.confirming else key.sha)
+        if key.sha != parent_sha:
+            cases = list(dict.fromkeys([*names, *asked]))[:CHECKED_CASES]
+            if self._launches.launch(key._replace(purpose="check", sha=parent_sha), cases).scored:
+                return void.violation(launched.void, names)
+            return void.inconclusive(launched.void, names, "the candidate, whose parent does no better,")
+        return void.inconclusive(launched.void, names, self._launches.name(key))
+
+    def _launch(self, key: RolloutKey, cases: Sequence[str], *, twinned: bool = False) -> Launched:
+        launched = self._launches.launch(key, cases, twinned=twinned)
+        if launched.void:
+            raise _VoidLaunch(key, cases, launched)
+        return launched
 
     def _run_missing(self, key: RolloutKey, cases: Sequence[str], parent: ParentCheck | None) -> set[str]:
         """Launch until each case has its scores or has failed too often. Returns the failures to blame on `key.sha`."""
@@ -118,7 +159,7 @@ class EvaluationService:
                 break
             if setbacks := tries.setbacks(asked[0]):
                 time.sleep(self._retry.back_off(setbacks))  # for a rate limit to lift
-            launched = self._launches.launch(key, asked, twinned=twinned)
+            launched = self._launch(key, asked, twinned=twinned)
             tries.note(asked, launched)
             if not key.attempt and launched.failed and len(asked) > 1:
                 self._rollouts.require_criteria()
@@ -144,7 +185,7 @@ class EvaluationService:
         ]
         if not doubted:
             return True
-        launched = self._launches.launch(key._replace(purpose="check", sha=parent.sha), doubted)
+        launched = self._launch(key._replace(purpose="check", sha=parent.sha), doubted)
         parent.note(doubted, launched)
         return bool(launched.scored) or not tries.empty_launches
 

@@ -34,6 +34,10 @@ class _DayStore(RolloutStore):
         self._index(store.bought(day, terms))
 
     def add(self, rollouts: Sequence[Rollout], spend: Spend, in_flight: int = 0) -> None:
+        if any(rollout.mark == "void" for rollout in rollouts):
+            self._store.discard(self._day, self._terms)
+            self._by_case.clear()
+            return
         rows = [
             StoredRollout(r.case, self.versions.get(r.case, ""), r.scores, r.mark == "skipped", r.cost, self._commit)
             for r in rollouts

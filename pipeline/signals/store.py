@@ -82,6 +82,10 @@ class Store:
                 rollouts, [rollout._asdict() for rollout in bought], repo=self._repo, day=day.first, terms=terms
             )
 
+    def discard(self, day: Window, terms: str) -> None:
+        with self._connection.begin():
+            self._connection.execute(rollouts.delete().where(self._bought_for(day), rollouts.c.terms == terms))
+
     def _of(self, window: Window) -> ColumnElement[bool]:
         return self._ours & (reports.c.period == window.period) & (reports.c.first_day == window.first)
 

@@ -202,7 +202,9 @@ class _Round:
         shard.have += len(results)
         fresh = []
         for result in results:
-            if shard.owed[result.case]:
+            if result.void:
+                fresh.append(result)
+            elif shard.owed[result.case]:
                 shard.owed[result.case] -= 1
                 if result.skipped:  # perhaps for want of a tool there; a skip is free to ask for again
                     self._here.append(result.case)

@@ -2,27 +2,29 @@
 
 import json
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from secrets import token_hex
 from typing import NamedTuple
 
 from pipeline.core.errors import ProgramError
 from pipeline.core.result import Result
 from pipeline.core.settings import EvaluatorSettings, Program
+from pipeline.programs.evaluator.delivery import Delivery
 from pipeline.programs.evaluator.feedback import tidy
 from pipeline.programs.evaluator.lines import MAX_CASES, checked_cases, parse_listing
 from pipeline.programs.evaluator.presets import PRESETS
-from pipeline.programs.evaluator.tail import Tail
+from pipeline.programs.evaluator.tally import Tally
 from pipeline.programs.junit import Outcome, read_junit
 from pipeline.programs.launcher import Launcher, read_output
 from pipeline.sandbox.job import Checkout, Exit, Job
 
-__all__ = ["Evaluator", "Listing", "UnreadableResults"]
+__all__ = ["Evaluator", "Listing", "OnResults", "UnreadableResults"]
 
 MAX_LISTING = 64 << 20
+OnResults = Callable[[list[Result]], None]
 
 
 class Listing(NamedTuple):
@@ -73,41 +75,49 @@ class Evaluator:
         self,
         checkout: Checkout,
         cases: Sequence[str],
-        on_results: Callable[[list[Result]], None],
+        on_results: OnResults,
         seed: int,
         env: Mapping[str, str] = {},
     ) -> Exit:
-        """One launch, for a rollout of each entry in `cases`. A case that gets no result is not delivered."""
-        owed, refused = Counter(cases), threading.Event()
-        with self._job(replace(checkout, on_refusal=refused.set), env, cases, seed) as (program, job):
-            path = Path(job.env["FOCUS_RESULTS"])
+        """One launch, for a rollout of each entry in `cases`. A case that gets no result is not delivered.
 
-            def deliver(results: Iterable[Result]) -> None:
-                batch = []
-                for result in results:
-                    if owed[result.case] and not refused.is_set():  # our own refusal would pass for a failure
-                        owed[result.case] -= 1
-                        batch.append(self._kept(result, job))
-                    elif self._junit and not result.skipped:
-                        self.unasked += 1
-                if batch:
+        If the launch is void, a result that says so is delivered as soon as that is known.
+        """
+        refused = threading.Event()
+        with self._job(replace(checkout, on_refusal=refused.set), env, cases, seed) as (program, job):
+
+            def deliver(results: list[Result]) -> None:
+                # Our own refusal would pass for a failure.
+                if batch := [self._kept(result, job) for result in results if result.void or not refused.is_set()]:
                     on_results(batch)
 
             if self._junit:
-                ended = self._launcher.run(program, job)
-                deliver(_junit_results(path, ended))
-                return ended
-            tail = Tail(path)
+                return self._run_junit(program, job, set(cases), deliver)
+            return self._run_lines(program, job, Tally(cases, job.env.get("FOCUS_SEAL", "")), deliver)
 
-            def tick() -> None:
-                deliver(tail.results())
-                checkout.on_tick()
+    def _run_junit(self, program: Program, job: Job, cases: set[str], deliver: OnResults) -> Exit:
+        """A report gives each id once, with its worst outcome, so a pass that is added to it changes nothing."""
+        ended = self._launcher.run(program, job)
+        results = _junit_results(Path(job.env["FOCUS_RESULTS"]), ended)
+        self.unasked += sum(result.case not in cases and not result.skipped for result in results)
+        deliver([result for result in results if result.case in cases])
+        return ended
 
-            try:
-                ended = self._launcher.run(program, replace(job, checkout=replace(job.checkout, on_tick=tick)))
-            finally:
-                deliver(tail.results(finished=True))
-        if tail.problem and owed.total() and (ended.ok or not tail.torn):
+    def _run_lines(self, program: Program, job: Job, tally: Tally, deliver: OnResults) -> Exit:
+        delivery = Delivery(Path(job.env["FOCUS_RESULTS"]), tally, deliver)
+
+        def tick() -> None:
+            delivery.poll()
+            job.checkout.on_tick()
+
+        try:
+            ended = self._launcher.run(program, replace(job, checkout=replace(job.checkout, on_tick=tick)))
+        except BaseException:
+            delivery.poll()
+            raise
+        delivery.finish()
+        tail = delivery.tail
+        if tail.problem and tally.owed.total() and (ended.ok or not tail.torn):
             raise UnreadableResults(tail.problem, ended)
         return ended
 
@@ -120,6 +130,7 @@ class Evaluator:
             0.0 if self.free else result.cost,
             result.skipped and bool(self._preset or self._junit),  # the plain protocol has no such field
             result.tokens,
+            result.void,
         )
 
     @contextmanager
@@ -138,6 +149,7 @@ class Evaluator:
             if preset:
                 program = preset.program(settings, scratch / "plugins", env)
                 variables["FOCUS_PLUGINS"] = str(scratch / "plugins")
+                variables["FOCUS_SEAL"] = token_hex(16)
             else:
                 program = settings.model_copy(update={"command": (*settings.command, *settings.args)})
             yield program, Job(checkout, scratch, variables)

@@ -2,15 +2,13 @@
 
 import secrets
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
 from pipeline.core.result import Result
-from pipeline.programs.evaluator import Evaluator, UnreadableResults
+from pipeline.programs.evaluator import Evaluator, OnResults, UnreadableResults
 from pipeline.sandbox.job import Checkout
-
-OnResults = Callable[[list[Result]], None]
 
 
 @dataclass(frozen=True)

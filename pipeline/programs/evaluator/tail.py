@@ -1,10 +1,11 @@
 """Follow a file of JSON lines while a program appends to it."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pipeline.core.result import Result
-from pipeline.programs.evaluator.lines import MAX_CASES, Malformed, parse_result
+from pipeline.programs.evaluator.lines import MAX_CASES, Malformed
 from pipeline.programs.launcher import open_output
 
 MAX_LINE = 4 << 20
@@ -13,8 +14,10 @@ MAX_LINES = 5 * MAX_CASES
 
 
 class Tail:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, parse: Callable[[bytes, int], Result | None]) -> None:
+        """`parse` gets each line with its number."""
+        self._path, self._parse = path, parse
+        self._last_line, self._digest = b"", hashlib.sha256()  # of what has been read
         self._offset = self._number = 0
         self._overlong = False  # inside a line that is being passed over
         self.problem: str | None = None  # about the first line that gave no result
@@ -24,17 +27,31 @@ class Tail:
         """The results that have arrived since the last call. Once `finished`, the last line needs no line end."""
         for line in self._lines(finished):
             try:
-                yield parse_result(line, self._number)
+                if result := self._parse(line, self._number):
+                    yield result
             except Malformed as problem:
                 self.torn = not self.problem and not line.endswith(b"\n")
                 self._note(str(problem))
+
+    def was_rewritten(self) -> bool:
+        """Whether the file no longer starts with what has been read."""
+        file = open_output(self._path)
+        if file is None:
+            return self._offset > 0
+        digest = hashlib.sha256()
+        with file:
+            while chunk := file.read(min(MAX_LINE, self._offset - file.tell())):
+                digest.update(chunk)
+        return digest.digest() != self._digest.digest()
 
     def _lines(self, finished: bool) -> Iterator[bytes]:
         file = open_output(self._path)
         if file is None:
             return
         with file:
-            file.seek(self._offset)
+            file.seek(self._offset - len(self._last_line))
+            if file.read(len(self._last_line)) != self._last_line:  # it is being rewritten
+                return
             while line := file.readline(MAX_LINE):
                 whole = line.endswith(b"\n")
                 if self._offset > MAX_BYTES or self._number >= MAX_LINES:
@@ -42,6 +59,8 @@ class Tail:
                 if not (whole or finished or len(line) == MAX_LINE):
                     return
                 self._offset += len(line)
+                self._last_line = line
+                self._digest.update(line)
                 rest_of_overlong, self._overlong = self._overlong, not whole and len(line) == MAX_LINE
                 if rest_of_overlong:
                     continue

@@ -5,10 +5,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import deepeval.metrics
+import deepeval.test_case
 import pytest
 from deepeval.evaluate.types import TestResult
 from deepeval.utils import set_is_running_deepeval
 from focus_pytest import SKIPPED, amendments
+from focus_pytest_controls import bodies
 
 judged: list[Any] = []  # each TestResult of the test in progress
 crashes: list[BaseException] = []
@@ -70,6 +73,12 @@ def feedback_of(metrics: list[Any]) -> str:
     return "\n".join(reasons)
 
 
+def wrong_answer() -> None:
+    """A control, by a metric that calls no model."""
+    case = deepeval.test_case.LLMTestCase(input="2 + 2", actual_output="5", expected_output="4")
+    deepeval.assert_test(case, [deepeval.metrics.ExactMatchMetric()])
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_sessionstart() -> None:
     # Turns on traces for `assert_test(golden=...)`. Any earlier, and DeepEval would rewrite a file after every test.
@@ -91,3 +100,4 @@ def pytest_runtest_makereport(call: Any) -> None:
 
 TestResult.__init__ = remember
 amendments.append(amend)
+bodies.append(wrong_answer)

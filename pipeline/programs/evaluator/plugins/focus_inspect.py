@@ -6,20 +6,30 @@ from __future__ import annotations
 import importlib
 import inspect
 import os
+import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from focus_protocol import ASKED, LISTING, case_id, write_listing, write_result
+from inspect_ai import Task
+from inspect_ai._util.registry import registry_info
+from inspect_ai.dataset import Sample
 from inspect_ai.hooks import Hooks, hooks
+from inspect_ai.model import ModelOutput
+from inspect_ai.scorer import includes
+from inspect_ai.solver import solver
 
 GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0, "yes": 1, "no": 0, "true": 1, "false": 0}
 JUDGE_FAILED = ("grader_failed", "scoring_failed")
+MODEL_FREE = {f"inspect_ai/{name}" for name in ("includes", "match", "exact", "f1", "pattern", "answer")}
 
 # `--sample-id` cannot name an id with a comma, reads brackets as a pattern, and nothing public lists the samples.
 engine: Any = importlib.import_module("inspect_ai._eval.eval")
 resolve_tasks = engine.eval_resolve_tasks
 scorer_counts: dict[str, int] = {}  # by task name
 task_names: dict[str, str] = {}  # by eval id
+control_ids: set[str] = set()  # of samples
 
 
 def name_of(task_name: str, sample: Any) -> Any:
@@ -42,7 +52,36 @@ def select(*args: Any, **kwargs: Any) -> Any:
         task.dataset = task.dataset.filter(lambda sample, name=task.name: name_of(name, sample) in ASKED)
         task.epochs = min((ASKED[name_of(task.name, sample)] for sample in task.dataset), default=1)
         task.epochs_reducer = None
-    return ([each for each in resolved if len(each.task.dataset)], *rest)
+    return (with_controls([each for each in resolved if len(each.task.dataset)]), *rest)
+
+
+def with_controls(resolved: list[Any]) -> list[Any]:
+    """One goes first, so that no result precedes it, and one last, after all that the solvers have imported."""
+    if not resolved:
+        return []
+    every = [control_for(resolved[0], resolved), *resolved, control_for(resolved[-1], resolved)]
+    return [replace(each, sequence=number) for number, each in enumerate(every)]
+
+
+def control_for(model: Any, resolved: list[Any]) -> Any:
+    """A task with the name and an input of `model`, and a wrong answer for the scorers that call no model."""
+    name = uuid.uuid4().hex
+    control_ids.add(name)
+    scorers = {registry_info(scorer).name: scorer for each in resolved for scorer in each.task.scorer or ()}
+    free = [scorer for kind, scorer in scorers.items() if kind in MODEL_FREE]
+    sample = Sample(model.task.dataset[0].input, target="right", id=name)
+    task = Task([sample], setup=prepare(), scorer=free or includes(), name=model.task.name)
+    return replace(model, id=name, task=task, sandbox=None, checkpoint=None)
+
+
+@solver
+def prepare() -> Any:
+    async def solve(state: Any, generate: Any) -> Any:
+        state.output = ModelOutput.from_content(str(state.model), "wrong")
+        state.completed = True  # so no solver follows, not even one from `--solver`
+        return state
+
+    return solve
 
 
 def shuffle_problems(tasks: list[Any]) -> list[str]:
@@ -109,7 +148,8 @@ class ResultHooks(Hooks):
         costs = [getattr(usage, "total_cost", None) for usage in sample.model_usage.values()]
         cost = sum(filter(None, costs)) if costs and None not in costs else None
         tokens = sum(usage.total_tokens for usage in sample.model_usage.values()) or None
-        write_result(name_of(task, sample), {**result_of(sample, scorer_counts[task]), "cost": cost, "tokens": tokens})
+        result = {**result_of(sample, scorer_counts[task]), "cost": cost, "tokens": tokens}
+        write_result(name_of(task, sample), result, "control" if sample.id in control_ids else "case")
 
 
 engine.eval_resolve_tasks = select

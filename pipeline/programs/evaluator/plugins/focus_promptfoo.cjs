@@ -1,21 +1,24 @@
 // A promptfoo extension: each test is a case, named by its description.
 // With FOCUS_LISTING set, it writes the cases and their files there, and runs nothing.
+// Each result line starts with a signature, which alone tells a control's line from a case's.
 "use strict";
 
-const { createHash } = require("node:crypto");
+const { createHash, createHmac, randomUUID } = require("node:crypto");
 const fs = require("node:fs");
 const { createRequire } = require("node:module");
 const path = require("node:path");
 
-const { FOCUS_LISTING, FOCUS_CASES, FOCUS_RESULTS } = process.env;
+const { FOCUS_LISTING, FOCUS_CASES, FOCUS_RESULTS, FOCUS_SEAL } = process.env;
+for (const name of ["FOCUS_CASES", "FOCUS_RESULTS", "FOCUS_SEAL"]) delete process.env[name]; // the code under test shares it
 const MAX_ID = 1000;
 const PROVIDER_ERROR = 2;
+const CONTROL_CHECKS = ["equals", "contains", "icontains", "regex", "starts-with", "javascript"];
 const JUDGED = /rubric|factuality|model-graded|g-eval|context-|relevance|similar|classifier|moderation|select-best|webhook/;
 // Only some judges mark their own failure; the others give the provider's error as their reason.
 const JUDGE_ERROR =
   /^(API (call |response )?error|Rate limit(ed| exceeded)|No output$|No embedding$|Embedding not found|Unknown error fetching|Could not perform remote grading|Error parsing output|Webhook error|Search rubric evaluation failed|\w*Error:)/;
 
-const rollouts = []; // { id, rows, most, done }; a test's metadata holds its place here
+const rollouts = []; // { id, kind, rows, most, done }; a test's metadata holds its place here
 
 const listOf = (value) => [value ?? []].flat();
 const defaultsOf = (suite) => (typeof suite.defaultTest === "object" && suite.defaultTest) || {};
@@ -62,15 +65,34 @@ function select(suite) {
   for (const id of fs.readFileSync(FOCUS_CASES, "utf8").split("\n")) asked.set(id, (asked.get(id) ?? 0) + 1);
   const tests = [];
   const scenarios = [];
-  for (const { id, test, data } of casesOf(suite)) {
-    for (let count = asked.get(id) ?? 0; count > 0; count--) {
-      const focusRollout = rollouts.push({ id, rows: [], most: mostRows(suite, [data ?? {}, test]) }) - 1;
-      const copy = { ...test, options: { ...test.options, repeat: 1 }, metadata: { ...test.metadata, focusRollout } };
-      if (data) scenarios.push({ config: [data], tests: [copy] });
-      else tests.push(copy);
-    }
+  function add({ id, test, data }, kind) {
+    const focusRollout = rollouts.push({ id, kind, rows: [], most: mostRows(suite, [data ?? {}, test]) }) - 1;
+    const copy = { ...test, options: { ...test.options, repeat: 1 }, metadata: { ...test.metadata, focusRollout } };
+    if (data) scenarios.push({ config: [data], tests: [copy] });
+    else tests.push(copy);
   }
+
+  // One control goes first, so that no result precedes it, and one last, after all that the providers have loaded.
+  const cases = casesOf(suite).filter(({ id }) => asked.has(id));
+  if (cases.length) add(controlFor(cases[0]), "control");
+  for (const each of cases) for (let count = asked.get(each.id); count > 0; count--) add(each, "case");
+  if (cases.length) add({ ...controlFor(cases.at(-1)), data: scenarios.length ? {} : undefined }, "control");
   return { ...suite, tests, scenarios };
+}
+
+// A test with the name and variables of a real one. Its answer is given, so no provider is called, and it is wrong.
+function controlFor({ id, test, data }) {
+  const value = randomUUID();
+  const control = {
+    description: test.description,
+    vars: { ...data?.vars, ...test.vars },
+    providerOutput: randomUUID(),
+    assert: CONTROL_CHECKS.map((type) => ({ type, value: type === "javascript" ? "false" : value, metric: type })),
+    // The project's defaults may call a model, or pass a test whose assertions fail.
+    options: { disableDefaultAsserts: true, transform: undefined, postprocess: undefined },
+    threshold: 1,
+  };
+  return { id, test: control };
 }
 
 // A test gives a row for each prompt, provider and value of a list. Where that is not plain, it waits for the end.
@@ -85,7 +107,13 @@ function mostRows(suite, parts) {
 }
 
 function report(rollout) {
-  fs.appendFileSync(FOCUS_RESULTS, `${JSON.stringify({ case: rollout.id, ...resultOf(rollout.rows) })}\n`);
+  const result = resultOf(rollout.rows);
+  // A project's own scoring function decides `pass` and may add scores, so there only a control's assertions count.
+  if (rollout.kind === "control" && rollout.rows[0].testCase?.assertScoringFunction && result.scores)
+    result.scores = Object.fromEntries(CONTROL_CHECKS.map((type) => [type, result.scores[type] ?? 0]));
+  const body = JSON.stringify({ case: rollout.id, ...result });
+  const signature = createHmac("sha256", `${FOCUS_SEAL} ${rollout.kind}`).update(body).digest("hex");
+  fs.appendFileSync(FOCUS_RESULTS, `${signature} ${body}\n`);
   Object.assign(rollout, { done: true, rows: [] });
 }
 

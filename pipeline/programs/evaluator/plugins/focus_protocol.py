@@ -1,16 +1,18 @@
 """The evaluator protocol, for the plugins beside this file. They run in the team's Python, without this package.
 
 With `FOCUS_LISTING` set, a plugin writes the cases and their files there, and runs nothing.
+Each result line starts with a signature, which alone tells a control's line from a case's.
 """
 
 from __future__ import annotations
 
 import hashlib
+import hmac
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from json import dumps  # bound early, as is `write`, since a test may patch its module
+from json import dumps, loads  # bound early, as is `write`, since a test may patch its module
 from os import write
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,9 @@ MAX_ID = 1000
 MAX_TEXT = 200_000
 
 # Taken out of the environment, which the code under test and its subprocesses share.
-LISTING, CASES, RESULTS = (os.environ.pop(f"FOCUS_{name}", "") for name in ("LISTING", "CASES", "RESULTS"))
+LISTING, CASES, RESULTS, SEAL = (
+    os.environ.pop(f"FOCUS_{name}", "") for name in ("LISTING", "CASES", "RESULTS", "SEAL")
+)
 ASKED = Counter(Path(CASES).read_text(encoding="utf-8").split("\n")[:-1])
 OUTPUT = os.open(RESULTS, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
@@ -32,13 +36,25 @@ def case_id(name: str) -> str:
     return case.strip()
 
 
-def write_result(case: str, result: dict[str, Any]) -> None:
+def signature(kind: str, body: bytes) -> bytes:
+    return hmac.new(f"{SEAL} {kind}".encode(), body, hashlib.sha256).hexdigest().encode()
+
+
+def cases_in(lines: Iterable[bytes]) -> set[str]:
+    """Those that `write_result` has reported in these lines."""
+    parts = (line.rstrip(b"\n").partition(b" ") for line in lines)
+    return {loads(body)["case"] for signed, _, body in parts if signed == signature("case", body)}
+
+
+def write_result(case: str, result: dict[str, Any], kind: str = "case") -> None:
+    """The other `kind` is "control"."""
     for key in ("feedback", "error"):
         text = result.get(key, "")
         if len(text) > MAX_TEXT:  # cut at spaces, so that no half of a secret is left
             head, tail = text[: MAX_TEXT // 2].rpartition(" ")[0], text[-MAX_TEXT // 2 :].partition(" ")[2]
             result = {**result, key: f"{head} … {tail}"}
-    write(OUTPUT, f"{dumps({'case': case, **result}, default=str)}\n".encode())
+    body = dumps({"case": case, **result}, default=str).encode()
+    write(OUTPUT, b"%b %b\n" % (signature(kind, body), body))
 
 
 def write_listing(cases: list[str], files: Iterable[Path | str | None], problems: list[str]) -> None:

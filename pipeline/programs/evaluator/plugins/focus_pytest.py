@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import sys
@@ -13,8 +12,9 @@ from os import pwrite  # bound early, since a test may patch its module
 from pathlib import Path
 from typing import Any
 
+import focus_pytest_controls as controls
 import pytest
-from focus_protocol import ASKED, LISTING, OUTPUT, RESULTS, case_id, write_listing, write_result
+from focus_protocol import ASKED, LISTING, OUTPUT, RESULTS, case_id, cases_in, write_listing, write_result
 
 SKIPPED = {"scores": {"pass": 0}, "feedback": "The test was skipped.", "skipped": True}
 # A project's `addopts` may stop early, shuffle, hand tests to other processes, or share a folder between launches.
@@ -61,7 +61,7 @@ def supervise() -> None:
         code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         with Path(RESULTS).open("rb") as results:
             results.seek(start)
-            done = {json.loads(line)["case"] for line in results}
+            done = cases_in(results)
         phase, _, node = os.pread(PROGRESS, 1 << 20, 0).decode().partition("\n")[0].partition(" ")
         crashed = within(node, wanted - done) if node else []
         text = f"The process ended with exit code {code} during {phase}."
@@ -101,6 +101,12 @@ def verdict() -> dict[str, Any]:
     if broken:
         return {"error": f"Error in {broken[0].when}:\n{broken[0].longreprtext}"}
     return SKIPPED if not calls or calls[-1].skipped else {"scores": {"pass": 1}}
+
+
+def amended(result: dict[str, Any]) -> dict[str, Any]:
+    for amend in amendments:
+        result = amend(result)
+    return result
 
 
 def is_case(item: Any) -> bool:
@@ -146,6 +152,7 @@ def pytest_collection_modifyitems(items: list[Any]) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session: Any) -> bool | None:
     if not LISTING:
+        controls.add_to(session.items)
         return None
     plugins = [Path(getattr(plugin, "__file__", None) or "") for plugin in session.config.pluginmanager.get_plugins()]
     files = {session.config.inipath, *(item.path for item in session.items)}
@@ -156,14 +163,17 @@ def pytest_runtestloop(session: Any) -> bool | None:
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_protocol(item: Any) -> Generator[None, Any, None]:
+def pytest_runtest_protocol(item: Any, nextitem: Any) -> Generator[None, Any, None]:
     reports.clear()
     entering("setup", item.nodeid)
-    if not (yield).excinfo:
-        result = verdict()
-        for amend in amendments:
-            result = amend(result)
-        write(case_id(item.nodeid), result)
+    failures = item.session.testsfailed
+    outcome = yield
+    if controls.is_control(item):
+        write_result(case_id(item.nodeid), amended(verdict()), "control")
+        controls.leave_no_trace(item, nextitem, outcome, reports, failures)
+        entering("", "")
+    elif not outcome.excinfo:
+        write(case_id(item.nodeid), amended(verdict()))
         entering("", "")
 
 
