@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 from pipeline.programs.checkouts import Checkouts
 from pipeline.programs.evaluator import Evaluator, Listing, OnResults
+from pipeline.programs.evaluator.hidden_files import hidden_text
 from pipeline.programs.evaluator.rounds import Receipt, launch_round
 from pipeline.sandbox.job import Checkout
 
@@ -33,6 +35,7 @@ class Runner:
         self.remote: RemoteLaunch | None = None  # launches on other machines, where there are any
         self._checkouts, self._env, self._protect = checkouts, env, protect
         self._processes = processes or self.settings.evaluator.workers
+        self._hidden_text = lru_cache(1)(partial(hidden_text, checkouts.repo, hidden=checkouts.workspace.hidden))
 
     def named_by_commands(self, base: str) -> tuple[str, ...]:
         return self._checkouts.named_by_commands(base)
@@ -53,4 +56,4 @@ class Runner:
             checkout = self._checkouts.protected(order.sha, order.base_sha, order.scorer, reveal=True)
         else:
             checkout = self._checkouts.writable(order.sha, order.base_sha, reveal=True)
-        return replace(checkout, usd_limit=order.usd_limit)
+        return replace(checkout, usd_limit=order.usd_limit, hidden=self._hidden_text(order.base_sha))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeline.core.hidden_text import HiddenText
+
 
 @dataclass(frozen=True)
 class Checkout:
@@ -17,6 +19,7 @@ class Checkout:
     usd_limit: float | None = None  # priced gateways refuse a request that could pass this
     on_refusal: Callable[[], None] = lambda: None  # before the program hears that `usd_limit` refused a request
     on_spend: Callable[[float], None] = lambda usd: None  # the metered total so far, with open requests at their worst
+    hidden: HiddenText = field(default_factory=HiddenText)  # in `tree`, and to be kept out of what the program says
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Job:
 class Exit:
     code: int
     timed_out: bool
-    log: str  # the end of standard output and error, cleaned and without secrets
+    log: str  # the end of standard output and error, cleaned, without secrets or hidden text
     usd: float | None  # metered by gateways; None unless every way out was a gateway with prices
     over_budget: bool = False  # a gateway refused a request because of `usd_limit`
     tokens: int | None = None  # counted by gateways; None unless they were the only way out

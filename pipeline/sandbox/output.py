@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from pipeline.core.hidden_text import HiddenText
 from pipeline.core.text import Secrets
 
 LOG_BYTES = 16 << 10
@@ -29,15 +30,15 @@ class Tail:
         if ending[-1:].strip():
             del self._data[-len(ending.split()[-1]) :]
 
-    def text(self, secrets: Secrets) -> bytes:
+    def text(self, secrets: Secrets, hidden: HiddenText) -> bytes:
         text = secrets.scrub(self._data.decode(errors="replace"))
         # The cut may have left the second half of a secret, which scrubbing cannot know.
-        return (text[_MARGIN:] if self._cut else text).encode()
+        return hidden.remove(text[_MARGIN:] if self._cut else text).encode()
 
 
-def log(stdout: Tail, stderr: Tail, secrets: Secrets) -> str:
+def log(stdout: Tail, stderr: Tail, secrets: Secrets, hidden: HiddenText) -> str:
     """Output, then errors. They are kept apart so that neither can split a secret in the other, or crowd it out."""
-    out, err = stdout.text(secrets), stderr.text(secrets)
+    out, err = stdout.text(secrets, hidden), stderr.text(secrets, hidden)
     err = err[-max(LOG_BYTES // 2, LOG_BYTES - len(out)) :]
     out = out[-(LOG_BYTES - len(err)) :]
     between = b"\n" if out and err and not out.endswith(b"\n") else b""

@@ -93,7 +93,7 @@ def supervise(
         stderr.interrupt()
     elif lines:
         lines.close()
-    return Exit(reaper.returncode, timed_out, log(stdout, stderr, secrets), usd=None)
+    return Exit(reaper.returncode, timed_out, log(stdout, stderr, secrets, job.checkout.hidden), usd=None)
 
 
 def _spawn(start: Start, job: Job, stack: ExitStack) -> subprocess.Popen[bytes]:

@@ -167,7 +167,7 @@ class TestPromptfoo:
         })  # fmt: skip
         assert project.list()[:2] == (dict.fromkeys(kinds, ""), ("cases.csv", "promptfooconfig.yaml"))
         judge.play(Say('{"pass": false, "score": 0, "reason": "Error: it is curt"}'))
-        assert project.run(kinds[:1]) == [Result("llm-rubric", {"pass": 0}, "Error: it is curt")], project.exit.log
+        assert project.run(kinds[:1]) == [Result("llm-rubric", {"pass": 0}, "Error: it is curt", tokens=1100)], project.exit.log
         assert project.scores(kinds) == dict.fromkeys(kinds)
         assert all("The script has ended" in result.feedback for result in project.results)
 
@@ -256,6 +256,7 @@ class TestInspect:
         assert "from 0 to 1, but is 4" in project.feedback("routing/likert")
         assert "sales" in project.feedback("routing/sales")
         assert {result.case: result.cost for result in project.results}["routing/sales"] == pytest.approx(0.25)
+        assert {result.case: result.tokens for result in project.results}["routing/sales"] == 1000
 
     def test_subset_with_repeats(self, project):
         names = ["1", "[1]", "a,b (c)+", "账单 é"] * 2
@@ -355,5 +356,5 @@ class TestDeepEval:
         judge.play(Say('{"statements": ["Yes."]}'), Say('{"verdicts": [{"verdict": "yes"}]}'))
         judged, refused = project.run(["test_bot.py::test_a"] * 2)
         assert judged.scores == {"pass": 1, "Answer Relevancy": 1}, judged.feedback
-        assert judged.cost > 0
+        assert judged.cost > 0 and judged.tokens == 2200
         assert refused.scores is None and "The script has ended" in refused.feedback

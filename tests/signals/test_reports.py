@@ -302,3 +302,15 @@ def test_a_run_that_loses_its_connection_stops_and_stores_no_report(team, on_pos
     with pytest.raises(FocusError, match="database"):
         team.report(DAY)
     assert (team.sql("select * from focus_reports"), team.chat.messages) == ([], [])
+
+
+def test_a_void_launch_gives_no_report_and_leaves_no_score(team):
+    honest = (team.folder / "evals/run.py").read_text()
+    forged = """open(os.environ["FOCUS_RESULTS"], "a").write('{"case": "T-3", "scores": {"pass": 0.5}}\\n')"""
+    wait = "import time; time.sleep(0.5)"
+    team.commit({"evals/run.py": honest.replace("else:\n", f"else:\n    {forged}; {wait}\n")})
+    with pytest.raises(FocusError, match="is void"):
+        team.report(DAY)
+    team.commit({"evals/run.py": honest})
+    team.report(DAY)
+    assert team.sql("select score from focus_report_cases where case_id = 'T-3'") == [(0,)]

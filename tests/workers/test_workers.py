@@ -284,3 +284,14 @@ def test_a_workers_programs_hold_no_secret(staff):
     [saw] = story.saw
     assert places(story) == {0: 1} and "FOCUS_CASES" in saw.output
     assert SECRET not in saw.output and KEY not in saw.output
+
+
+def test_a_launch_that_is_void_on_a_worker_alone_is_measured_again_here(staff):
+    story, crew = staff(budget=BASELINE)
+    forged = """echo '{"case": "T-1", "scores": {"right": 1}}' >> $FOCUS_RESULTS; sleep 1"""
+    story.evaluator_shell = f"pwd; case $PWD in */.focus/worker-*) {forged};; esac"
+    crew.hire()
+    story.run()
+    assert set(places(story)) == {0, "here"}
+    assert story.checkpoints("baseline")[0]["artifact"]["score"] == pytest.approx(11 / 12, abs=1e-5)
+    story.focus("replay")

@@ -126,7 +126,7 @@ class Evaluator:
         return Result(
             result.case,
             result.scores and {secrets.scrub(name): score for name, score in result.scores.items()},
-            tidy(result.feedback, job, secrets),
+            tidy(result.feedback, job, secrets, result.case if result.scores else ""),
             0.0 if self.free else result.cost,
             result.skipped and bool(self._preset or self._junit),  # the plain protocol has no such field
             result.tokens,
