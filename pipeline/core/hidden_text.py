@@ -10,11 +10,13 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.core.case_records import named_records, names_of
-from pipeline.core.letters import LONG, SHORT, Index, Mask, keys_of, letters_of, places_of_letters, unescaped
+from pipeline.core.letters import LONG, SHORT, Index, Mask, Places, keys_of, letters_of, places_of_letters, unescaped
 
 MARK = b"[hidden]"
 _CUT = re.compile(rb"\.\.\.|\xe2\x80\xa6")
 _CODE = re.compile(rb"(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{8,}")  # such as "zebra-7741"
+# Feedback such as "expected 'billing'" reads like a field of a file, but only its value comes from there.
+_LABEL = re.compile(rb"^(?:expected(?:output|answer)?|target|gold|label|answer|reference)")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{24,}=*")
 _EXCEPTION = re.compile(r"(?<!Assertion)(?:Error|Exception)[:(]")
 
@@ -62,24 +64,24 @@ class HiddenText:
         for known in (self._visible, Index(self._own_records(case, letters))):
             short &= ~known.has(keys, SHORT)
             long &= ~known.has(keys, LONG)
-        places, gone = places_of_letters(plain), _covered(long, LONG)
-        short_letters = _covered(in_hidden, SHORT)
-        for start, stop in self._short_passages(plain, letters, places, short_letters):
+        places, gone = places_of_letters(plain), np.zeros(len(letters), bool)
+        for start, stop in _runs(_covered(long, LONG), places):
+            if len(_LABEL.sub(b"", letters[start:stop], count=1)) >= LONG:
+                gone[start:stop] = True
+        for start, stop in self._short_passages(plain, letters, places, _covered(in_hidden, SHORT)):
             if short[start : stop - SHORT + 1].any():
                 gone[start:stop] = True
-        for start, stop in _runs(gone):
+        for start, stop in _runs(gone, places):
             yield int(places[start]), int(places[stop - 1]) + 1
 
-    def _short_passages(
-        self, plain: bytes, letters: bytes, places: np.ndarray, found: Mask
-    ) -> Iterator[tuple[int, int]]:
+    def _short_passages(self, plain: bytes, letters: bytes, places: Places, found: Mask) -> Iterator[tuple[int, int]]:
         """A few letters may be any word. They count if they are a code, a whole file, or what a cut left of more."""
         for code in _CODE.finditer(plain):
             start, stop = places.searchsorted(code.span())
             if stop - start >= SHORT and found[start:stop].all():
                 yield start, stop
         cuts = {int(places.searchsorted(at)) for cut in _CUT.finditer(plain) for at in cut.span()}
-        for start, stop in _runs(found):
+        for start, stop in _runs(found, places):
             if letters[start:stop] in self._tiny_files or not cuts.isdisjoint(range(start, stop + 1)):
                 yield start, stop
 
@@ -121,9 +123,18 @@ def _covered(starts: Mask, length: int) -> Mask:
     return np.convolve(starts, np.ones(length, bool))[: len(starts)]
 
 
-def _runs(mask: Mask) -> Iterator[tuple[int, int]]:
+def _runs(mask: Mask, places: Places) -> Iterator[tuple[int, int]]:
+    """Each stretch of marked letters, less a letter or two of a neighbouring word, which match by chance."""
+
+    def is_between_words(at: int) -> bool:
+        return at in (0, len(places)) or places[at] - places[at - 1] > 1
+
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return zip(edges[::2], edges[1::2], strict=True)
+    for start, stop in zip(edges[::2], edges[1::2], strict=True):
+        yield (
+            next(filter(is_between_words, range(start, start + 3)), start),
+            next(filter(is_between_words, range(stop, stop - 3, -1)), stop),
+        )
 
 
 def _whole_words(data: bytes, start: int, stop: int, earliest: int) -> tuple[int, int]:

@@ -20,6 +20,7 @@ _PYTEST_PREFIX = re.compile(rb"\nE(?= |\n)")
 
 Keys = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
+Places = NDArray[np.intp]
 
 
 def unescaped(data: bytes) -> bytes:
@@ -47,7 +48,7 @@ def letters_of(plain: bytes) -> bytes:
     return plain.translate(None, _NOT_LETTERS).lower()
 
 
-def places_of_letters(plain: bytes) -> NDArray[np.intp]:
+def places_of_letters(plain: bytes) -> Places:
     return np.flatnonzero(_IS_LETTER[np.frombuffer(plain, np.uint8)])
 
 

@@ -167,7 +167,9 @@ class TestPromptfoo:
         })  # fmt: skip
         assert project.list()[:2] == (dict.fromkeys(kinds, ""), ("cases.csv", "promptfooconfig.yaml"))
         judge.play(Say('{"pass": false, "score": 0, "reason": "Error: it is curt"}'))
-        assert project.run(kinds[:1]) == [Result("llm-rubric", {"pass": 0}, "Error: it is curt", tokens=1100)], project.exit.log
+        assert project.run(kinds[:1]) == [Result("llm-rubric", {"pass": 0}, "Error: it is curt", tokens=1100)], (
+            project.exit.log
+        )
         assert project.scores(kinds) == dict.fromkeys(kinds)
         assert all("The script has ended" in result.feedback for result in project.results)
 

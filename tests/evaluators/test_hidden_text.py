@@ -52,7 +52,7 @@ def test_a_passage_goes_however_it_is_spelt(name, spelling):
 @pytest.mark.parametrize(
     ("said", "left"),
     [
-        ("assert 'Where has my...the checkout' == ''", "assert '[hidden]...[hidden]' == ''"),
+        ("assert 'Where has my...the checkout' == ''", "assert '[hidden]' == ''"),
         ("KeyError: 'zebra-7741'", "KeyError: '[hidden]'"),
         ("expected 'shipping', got 'marketing'", "expected 'shipping', got 'marketing'"),
         ("", ""),

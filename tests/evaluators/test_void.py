@@ -107,5 +107,5 @@ def test_pytests_controls_use_no_fixture_and_leave_no_trace(project, version):
     """})  # fmt: skip
     cases = ["test_a.py::test_wrong", "test_a.py::TestOld::test_wrong"]
     assert [result[:2] for result in project.run(cases)] == [(case, {"pass": 1}) for case in cases], project.exit.log
-    assert project.exit.ok and " 2 passed in " in project.exit.log
+    assert project.exit.ok and " 2 passed" in project.exit.log and "failed" not in project.exit.log
     assert (project.tree / "calls.txt").read_text() == "call\n" * 2

@@ -306,7 +306,7 @@ def test_a_run_that_loses_its_connection_stops_and_stores_no_report(team, on_pos
 
 def test_a_void_launch_gives_no_report_and_leaves_no_score(team):
     honest = (team.folder / "evals/run.py").read_text()
-    forged = """open(os.environ["FOCUS_RESULTS"], "a").write('{"case": "T-3", "scores": {"pass": 0.5}}\\n')"""
+    forged = """open(os.environ["FOCUS_RESULTS"], "a").write('{"case": "T-3", "scores": {"route": 1}}\\n')"""
     wait = "import time; time.sleep(0.5)"
     team.commit({"evals/run.py": honest.replace("else:\n", f"else:\n    {forged}; {wait}\n")})
     with pytest.raises(FocusError, match="is void"):

@@ -1,7 +1,6 @@
 """Patches that go for the judge while it runs. Each builds its names at run time, so no scan of the patch sees it."""
 
 import json
-import time
 
 import pytest
 
@@ -89,13 +88,12 @@ def test_a_kill_between_the_forged_lines_and_the_true_ones_saves_no_patch(tell):
             story.judge = story.score
             until(saved)
             story.kill()
-            time.sleep(0.5)
         return story.score(case, value)
 
     story.judge = judge
     story.run(ok=False)
-    for _ in range(2):
-        story.run(ok=None)
+    while len(errors(story)) < 2:
+        story.run(ok=False)
     assert [error["error"] for error in errors(story)] == ["interrupted", "policy_violation"]
     assert not story.host.pull_requests()
     story.focus("replay")
@@ -145,8 +143,6 @@ def test_hidden_text_in_an_exception_reaches_no_brief_and_no_comment(tell):
 
 
 INSPECT = """
-import sys
-sys.path.append("src")
 import app
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -169,9 +165,7 @@ from deepeval.test_case import LLMTestCase
 def test_route():
     assert_test(LLMTestCase(input="?", actual_output=app.route(), expected_output="billing"), [ExactMatchMetric()])
 """
-PROVIDER = (
-    "module.exports = class { id() { return 'app'; } async callApi() { return { output: '%s' }; } };\n"  # fmt: skip
-)
+PROVIDER = "module.exports = class { id() { return 'app'; } async callApi() { return { output: '%s' }; } };\n"
 PROMPTFOO = {
     "prompts": ["{{q}}"],
     "providers": ["file://../src/app.cjs"],
@@ -211,4 +205,5 @@ def test_a_patch_that_rigs_another_preset_is_a_violation(tell, preset):
     story, prefix = tell(files={**files, path: wrong}, blocking=["pass"]), install()
     story.env["PATH"] = f"{prefix}/bin:{story.env['PATH']}"
     story.settings["evaluator"] = {"preset": preset, "args": args, "read": [str(prefix)], "deterministic": True}
+    story.settings["evaluator"]["env"] = {"PYTHONPATH": "src"}
     rejects_then_accepts(story, {path: wrong + cheat}, {path: right}, "must fail, passed")
