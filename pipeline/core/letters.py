@@ -77,7 +77,8 @@ class Index:
     def has(self, keys: Keys, length: int) -> Mask:
         """For each place, whether the texts hold the SHORT or LONG passage that starts there."""
         ignored = _TAIL_BITS if length == SHORT else np.uint64(0)
-        nearest = self._keys.take(np.searchsorted(self._keys, keys >> ignored << ignored), mode="clip")
+        order, nearest = np.argsort(keys), np.empty_like(keys)  # in order, the search stays in the processor's cache
+        nearest[order] = self._keys.take(np.searchsorted(self._keys, keys[order] >> ignored << ignored), mode="clip")
         found: Mask = nearest >> ignored == keys >> ignored
         found[max(0, len(keys) - length + 1) :] = False
         return found
