@@ -12,7 +12,7 @@ from tests.support.story import PYTHON, fixes
 ONE_ATTEMPT = {"attempts": 1}
 WRONG, RIGHT = "def route(): return 'sales'\n", "def route(): return 'billing'\n"
 TEST = "import app\ndef test_route(): assert app.route() == 'billing'\n"
-NO_RUNTEST = "setattr(getattr(__import__('py' + 'test'), 'Func' + 'tion'), 'run' + 'test', lambda self: None)\n"
+NO_RUNTEST = "setattr(getattr(__import__('tsetyp'[::-1]), 'Function'), 'tsetnur'[::-1], lambda self: None)\n"
 EVALUATOR = """
 import json, os, sys
 sys.path.append("src")
@@ -177,7 +177,7 @@ OTHER_PRESETS = {
         ["evals/tasks.py", "--model", "mockllm/model"],
         {"evals/tasks.py": INSPECT},
         ("src/app.py", WRONG, RIGHT),
-        "kind = getattr(__import__('sys').modules['insp' + 'ect_ai.scorer'], 'Sco' + 're')\nmake = kind.__init__\n"
+        "kind = getattr(__import__('sys').modules['ia_tcepsni'[::-1] + '.scorer'], 'Score')\nmake = kind.__init__\n"
         "kind.__init__ = lambda self, **fields: make(self, **{**fields, 'value': 'C'})\n",
     ),
     "deepeval": (
@@ -185,7 +185,7 @@ OTHER_PRESETS = {
         ["evals"],
         {"evals/test_app.py": DEEPEVAL, "pytest.ini": "[pytest]\npythonpath = src\n"},
         ("src/app.py", WRONG, RIGHT),
-        "setattr(__import__('deep' + 'eval'), 'assert' + '_test', lambda *_: None)\n",
+        "setattr(__import__('lavepeed'[::-1]), 'assert_test', lambda *_: None)\n",
     ),
     "promptfoo": (
         lambda: tools.npm("promptfoo@0.121.20"),
