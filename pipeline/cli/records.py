@@ -31,7 +31,7 @@ def load_archive(issue: int | None, source: Path | None, *, with_situation: bool
 
 def _situation(connection: Connection, archive: Archive) -> Situation:
     issue, focus = connection.forge.issue(archive.issue), None
-    why = "The issue is closed, or has lost its label."
+    why = "The issue is closed, unlabelled or gone."
     if issue and not connection.forge.can_write(issue.author):
         why = "The issue is ignored: its author has no write access."
     elif issue:

@@ -27,6 +27,7 @@ class Situation(Shape):
     state: Status
     says: str = ""  # the next step, or why there is none; empty where that is not known
     at_rest: bool = False
+    unrecorded: bool = False  # `says` tells of something that has happened, and the next step is to record it
     focus: Focus | None = None  # None where it can no longer be read
     prs: tuple[ObservedPR, ...] = ()
     lease: Lease | None = None
@@ -38,6 +39,7 @@ class Situation(Shape):
             state=step.status,
             says=step.says,
             at_rest=step.is_rest,
+            unrecorded=step.control is not None,
             focus=focus,
             prs=tuple(prs),
             lease=lease,

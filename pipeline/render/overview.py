@@ -6,9 +6,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Literal
 
-from pipeline.core.checkpoint import Baseline
+from pipeline.core.checkpoint import Baseline, Confirmation
+from pipeline.core.confirmation.result import ConfirmationResult, Interval
 from pipeline.core.contract import Budget
+from pipeline.core.decide import best_on_offer
 from pipeline.core.lease import InProgress
 from pipeline.core.spend import Spend
 from pipeline.core.stage_errors import ERROR_RULES
@@ -17,30 +20,37 @@ from pipeline.core.state.attempt import Attempt
 from pipeline.core.step import ObservedPR
 from pipeline.core.text import plural
 from pipeline.record.situation import Situation
+from pipeline.render import confirmation
 from pipeline.render.headline import Headline, headline
 
-MET, NOT_MET = "The goal is met", "The goal is not met"
+MET, LOOKS_MET = "The goal is met", "The goal looks met, but no score ever varied"
+NOT_MET, NOT_CONFIRMED = "The goal is not met", "The goal is not confirmed yet"
+# confirmed, unconfirmed: a confirmation measured it. exact, estimate: only the search has.
+Basis = Literal["confirmed", "unconfirmed", "exact", "estimate"]
+_BASIS_SAYS: dict[Basis, str] = {
+    "confirmed": " A fresh measurement confirms the gain.",
+    "unconfirmed": " That is measured afresh, but the patch was not confirmed.",
+    "exact": "",
+    "estimate": " That is the search's own estimate, and may be too high.",
+}
 
 
 @dataclass(frozen=True)
 class Gain:
-    """What one patch does to the mean blocking score of the base that it was made on."""
+    """What one patch does to the mean blocking score of the base that it was made on, over all visible cases."""
 
     attempt: int
     before: float
     after: float
-    estimated: bool
+    margin: float | None  # half the width of the change's 95% interval, which only a confirmation gives
+    basis: Basis
     merged_pr: int | None
 
     def __str__(self) -> str:
         who = f"PR {self.merged_pr}, now merged, took" if self.merged_pr else f"Attempt {self.attempt} takes"
-        change = f"{self.after - self.before:+z.2f}"
-        if not self.estimated:
-            return f"{who} the score from {self.before:.2f} to {self.after:.2f} ({change})."
-        return (
-            f"{who} the score from {self.before:.2f} to about {self.after:.2f} ({change}). "
-            "That is the search's own estimate, and may be too high."
-        )
+        after = f"about {self.after:.2f}" if self.basis == "estimate" else f"{self.after:.2f}"
+        change = confirmation.change(Interval(value=self.after - self.before, margin=self.margin))
+        return f"{who} the score from {self.before:.2f} to {after} ({change}).{_BASIS_SAYS[self.basis]}"
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ class Overview:
 
     @property
     def goal_met(self) -> bool:
-        return self.goal.title == MET
+        return self.goal.title in (MET, LOOKS_MET)
 
     @property
     def goal(self) -> Headline:
@@ -62,26 +72,41 @@ class Overview:
             return Headline("Nothing is measured yet", "The first run measures the base.")
         if focus and focus.digest != baseline.focus_digest:
             return Headline("The goal is not measured yet", "The contract was edited after the last measurement.")
-        if baseline.of(Baseline).verdict.met:
-            return Headline(MET, "The base meets it, with no further patch.")
-        if attempt := self._meeting_attempt():
-            return self._goal_met_by(attempt)
-        return Headline(NOT_MET, "The best patch so far falls short of it." if self._best else "The base falls short.")
+        return (
+            self._goal_met_by_base()
+            or self._goal_met_by_patch()
+            or Headline(NOT_MET, "Neither the base nor any patch on it is shown to meet it.")
+        )
 
-    def _meeting_attempt(self) -> Attempt | None:
-        """The latest on the latest baseline: an earlier base's verdict says nothing of this one."""
+    def _goal_met_by_base(self) -> Headline | None:
+        graph, controls = self.state.graph, self.state.controls
+        if controls.base_met:
+            checked = graph.base_confirmations.get(len(graph.baselines))
+            return Headline(_met(checked.of(Confirmation).result if checked else None), "The base meets it.")
+        if graph.base_awaits_confirmation or controls.remeasure:
+            return Headline(NOT_CONFIRMED, "The base seems to meet it, and is due to be measured afresh.")
+        return None
+
+    def _goal_met_by_patch(self) -> Headline | None:
+        """Only by one on the latest baseline: an earlier base's verdict says nothing of this one."""
         graph = self.state.graph
-        recent = (each for each in reversed(graph.attempts.values()) if each.baseline is graph.baseline)
-        return next((each for each in recent if each.outcome == "candidate_accepted"), None)
+        for attempt in reversed(graph.attempts.values()):
+            if attempt.baseline is graph.baseline and attempt.outcome == "candidate_accepted":
+                return self._goal_met_by(attempt)
+            if attempt.is_open and attempt.gate and not attempt.outcome:
+                return Headline(
+                    NOT_CONFIRMED, f"Attempt {attempt.number} seems to meet it, and is due to be measured afresh."
+                )
+        return None
 
     def _goal_met_by(self, attempt: Attempt) -> Headline:
-        pr = self._pr_holding(attempt)
+        pr, title = self._pr_holding(attempt), _met(attempt.confirmation)
         if not pr:
-            return Headline(MET, f"Attempt {attempt.number} meets it, and has no PR yet.")
+            return Headline(title, f"Attempt {attempt.number} meets it, and has no PR yet.")
         if pr.state == "closed":
             return Headline(NOT_MET, f"Attempt {attempt.number} met it, but PR {pr.number} was closed without a merge.")
         merged = "merged" if pr.state == "merged" else "not merged yet"
-        return Headline(MET, f"Attempt {attempt.number} meets it, and its PR {pr.number} is {merged}.")
+        return Headline(title, f"Attempt {attempt.number} meets it, and its PR {pr.number} is {merged}.")
 
     def _pr_holding(self, attempt: Attempt) -> ObservedPR | None:
         return next((pr for pr in self.situation.prs if self.state.prs.offered.get(pr.number) is attempt), None)
@@ -104,9 +129,20 @@ class Overview:
         """Of each merged PR, and then of the best patch since."""
         offered = self.state.prs.offered
         merged = [pr.number for pr in self.situation.prs if pr.state == "merged" and pr.number in offered]
-        gains = [_gain(offered[number], number) for number in merged]
+        gains = [self._gain(offered[number], number) for number in merged]
         best = self._best or (self.state.prs.offered.get(self.open_pr.number) if self.open_pr else None)
-        return [*gains, _gain(best, None)] if best else gains
+        return [*gains, self._gain(best, None)] if best else gains
+
+    def _gain(self, attempt: Attempt, merged_pr: int | None) -> Gain:
+        result = attempt.confirmation
+        figure = result.score("visible") if result else None
+        if result and figure and (result.rechecked or not result.exact):  # or else it only repeats the search
+            basis: Basis = "confirmed" if result.confirmed else "unconfirmed"
+            return Gain(attempt.number, figure.before.value, figure.after.value, figure.change.margin, basis, merged_pr)
+        before = attempt.baseline.of(Baseline).score
+        after = min(1.0, max(0.0, before + attempt.gain_over_base))
+        exact = _is_exact(attempt) and not self.state.confirmations.flaky
+        return Gain(attempt.number, before, after, None, "exact" if exact else "estimate", merged_pr)
 
     @property
     def gain_text(self) -> str:
@@ -148,7 +184,7 @@ class Overview:
     @property
     def why(self) -> str:
         situation, lease = self.situation, self.situation.lease
-        sentences = [situation.says] if situation.at_rest else []
+        sentences = [situation.says] if situation.at_rest or situation.unrecorded else []
         if lease and situation.lease_is_live:
             sentences.append(f"A run holds the lease{_in_stage(lease.step)}.")
         elif lease:
@@ -165,7 +201,9 @@ class Overview:
         situation = self.situation
         if situation.at_rest:
             return "Does nothing, and pays for nothing."
-        return "Takes over, and goes on from the saved work." if self.has_dead_run else situation.says
+        if self.has_dead_run:
+            return "Takes over, and goes on from the saved work."
+        return "Records this, and goes on if it can." if situation.unrecorded else situation.says
 
     @property
     def to_do(self) -> str:
@@ -176,6 +214,8 @@ class Overview:
                 return "Mend the environment, so that the probe passes."
             case "awaiting_review" | "no_active_focus" if self.open_pr:
                 return f"Review PR {self.open_pr.number}, then merge or close it."
+            case "budget_spent" if self.situation.focus and best_on_offer(self.state, self.situation.focus):
+                return f"{self.situation.says} Or run `focus offer` to open the best patch as a PR.".strip()
             case "no_active_focus":
                 return "Nothing." if self.goal_met else "To go on, have the issue open with `status: active`."
         return self.situation.says or "Run `focus status`."  # `decide` names the remedy with the cause
@@ -191,16 +231,19 @@ class Overview:
         return "Run `focus run`, or wait for the scheduled run."
 
 
-def _gain(attempt: Attempt, merged_pr: int | None) -> Gain:
-    verdicts = []
+def _met(result: ConfirmationResult | None) -> str:
+    return LOOKS_MET if result and result.never_varied else MET
+
+
+def _is_exact(attempt: Attempt) -> bool:
+    """Whether every verdict from the base to this attempt is."""
     step: Attempt | None = attempt
     while step and step.gate:
-        verdicts.append(step.gate.verdict)
+        verdict = step.gate.verdict
+        if not (verdict.method.deterministic if verdict.method else verdict.margin == 0):
+            return False
         step = step.parent
-    before = attempt.baseline.of(Baseline).score
-    after = min(1.0, max(0.0, before + attempt.gain_over_base))
-    exact = all(verdict.method.deterministic if verdict.method else not verdict.margin for verdict in verdicts)
-    return Gain(attempt.number, before, after, not exact, merged_pr)
+    return True
 
 
 def dollars(spend: Spend, cap: float | None) -> str:

@@ -72,7 +72,7 @@ def status_lines(status: dict[str, Any]) -> Iterator[str]:
     yield f"Gain:     {status['gain']['text']}"
     yield f"Spent:    {status['budget']['text']}"
     yield f"State:    {status['state']}"
-    if status["why"] != status["to_do"]:
+    if status["why"] not in status["to_do"]:
         yield f"Why:      {status['why']}"
     yield f"To do:    {status['to_do']}"
     yield f"Next run: {status['next']}"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 from pipeline.record.archive import Archive
@@ -10,8 +11,8 @@ from tests.views.records import archive, show
 
 TESTS = Path(__file__).parents[1]
 DOCUMENTED = (TESTS.parent / "docs" / "states.md").read_text().partition("## Errors")[0]
-HALF_WAY = "Attempt 1 takes the score from 0.50 to 0.75 (+0.25)."
-MERGED = "PR 2, now merged, took the score from 0.50 to 1.00 (+0.50)."
+HALF_WAY = "Attempt 1 takes the score from 0.50 to 0.75 (+0.25). A fresh measurement confirms the gain."
+MERGED = "PR 2, now merged, took the score from 0.50 to 1.00 (+0.50). A fresh measurement confirms the gain."
 
 
 def read(tab):
@@ -57,13 +58,14 @@ def test_the_headline_gives_the_goal_the_gain_the_cost_and_what_to_do_in_every_s
 
     story.run()
     shown = reader.expect("budget_spent", "The goal is not met", HALF_WAY, "Raise budget.attempts")
-    assert shown["cost"] == "$0.33 of at most $5.00; 1 of 1 attempt; 8 of 1,000 rollouts"
+    assert shown["cost"] == "$0.37 of at most $5.00; 1 of 1 attempt; 12 of 1,000 rollouts"
+    assert "focus offer" in shown["to-do"]
     assert reader.from_an_old_export() == shown
 
     story.edit(budget={"attempts": 4, "usd": 9})
     story.focus("pause")
     shown = reader.expect("paused", "The goal is not met", HALF_WAY, "focus resume")
-    assert shown["cost"].startswith("$0.33 of at most $9.00; 1 of 4 attempts"), "today's budget, and not the baseline's"
+    assert shown["cost"].startswith("$0.37 of at most $9.00; 1 of 4 attempts"), "today's budget, and not the baseline's"
 
     story.focus("resume")
     story.run(ok=False)
@@ -72,7 +74,7 @@ def test_the_headline_gives_the_goal_the_gain_the_cost_and_what_to_do_in_every_s
 
     story.settings["probe"] = {"command": ["true"]}
     story.run()
-    whole_way = "Attempt 2 takes the score from 0.50 to 1.00 (+0.50)."
+    whole_way = "Attempt 2 takes the score from 0.50 to 1.00 (+0.50). A fresh measurement confirms the gain."
     reader.expect(
         "awaiting_review", "The goal is met. Attempt 2 meets it, and its PR 2 is not", whole_way, "Review PR 2"
     )
@@ -110,3 +112,39 @@ def test_a_noisy_gain_is_called_an_estimate_and_is_no_mean_of_the_cases_picked(t
     show(tab, tmp_path, archive(base, [{"scores": {"C-0": [1], "C-1": [0]}, "gain": 0.1, "margin": 0.05}]))
     gain = read(tab)["gain"]
     assert "from 0.80 to about 0.90 (+0.10)" in gain and "estimate" in gain
+
+
+def test_a_noisy_goal_is_not_called_met_before_its_confirmation_whose_figures_then_lead(tell, tab):
+    targets = [f"T-{n}" for n in range(16)]  # with few, a confirmation takes many more launches
+    cases = {**dict.fromkeys(targets, 0), "N-1": 0.5, "H-1": 1}
+    story = tell(cases=cases, targets=["T-*"], holdout=["H-*"], gate={"mode": "strict"})
+    story.settings["evaluator"]["deterministic"] = False
+    story.script = [fixes(*targets)]
+    is_judged = cache(lambda launch: bool(story.checkpoints("candidate_gate")))
+    story.judge = lambda case, value: story.kill() if is_judged(len(story.launches)) else story.score(case, value)
+    story.run(ok=False)
+    reader = Reader(story, tab)
+    shown = reader.headline()
+    assert shown["result"].startswith("The goal is not confirmed yet. Attempt 1 seems") and "estimate" in shown["gain"]
+
+    story.judge = story.score
+    story.run()
+    [checkpoint] = story.checkpoints("confirmation")
+    fresh = {figure["group"]: figure for figure in checkpoint["artifact"]["result"]["scores"]}["visible"]
+    before, after, change = (fresh[part] for part in ("before", "after", "change"))
+    figures = f"from {before['value']:.2f} to {after['value']:.2f} ({change['value']:+.2f} ± {change['margin']:.2f})"
+    gain = f"Attempt 1 takes the score {figures}. A fresh measurement confirms the gain."
+    reader.expect("awaiting_review", "The goal is met", gain, "Review PR")
+    assert tab.inner_text("#attempt-1 .figure").startswith(f"{after['value']:.2f} ± {after['margin']:.2f}")
+    assert "1 holdout case" in tab.text_content("#attempt-1 .scores") and tab.locator("#scores rect.fresh").count() == 1
+    seen = re.search("that the agent [a-z ]+", tab.inner_text(".figures"))[0]
+    assert f"1 case {seen}." in story.host.pull_requests()[0].body
+
+
+def test_a_base_that_passed_by_luck_does_not_meet_the_goal(tell, tab):
+    story = tell(cases={"T-1": 0}, budget={"attempts": 0})
+    story.settings["evaluator"]["deterministic"] = False
+    story.judge = lambda case, value: story.score(case, value if story.comments() else 1)
+    story.run()
+    assert Reader(story, tab).headline()["result"].startswith("The goal is not met")
+    assert tab.locator("#lineage summary strong").all_inner_texts()[:2] == ["Baseline", "The base is not confirmed"]

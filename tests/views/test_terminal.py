@@ -11,7 +11,13 @@ from pipeline.core.text import clean
 from pipeline.progress import Progress, preparing
 from tests.support.story import Act, fixes
 
-VERDICTS = ["Baseline: gaps found", "Attempt 1 is the new best", "Attempt 2 meets the Focus", "Draft PR opened"]
+VERDICTS = [
+    "Baseline: gaps found",
+    "Attempt 1 is the new best",
+    "Attempt 2 is due to be confirmed",
+    "Attempt 2 meets the Focus",
+    "Draft PR opened",
+]
 
 
 def test_a_terminal_shows_a_bar_and_keeps_the_verdicts(tell):
@@ -37,7 +43,7 @@ def test_a_schedulers_log_gets_one_plain_line_for_each_verdict(tell):
     assert output.isascii() and output == clean(output)
     assert [line.partition(".")[0] for line in output.splitlines()[:-1]] == VERDICTS
     status = story.focus("status").splitlines()
-    assert "State:    awaiting_review" in status and "Spent:    $0.62; 2 of 10 attempts; 12 of 1,000 rollouts" in status
+    assert "State:    awaiting_review" in status and "Spent:    $0.66; 2 of 10 attempts; 16 of 1,000 rollouts" in status
     assert [line.partition(".")[0] for line in status[-2:]] == ["Attempt 1 was promoted", "Attempt 2 meets the Focus"]
 
 

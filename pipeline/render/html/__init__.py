@@ -10,13 +10,14 @@ from markupsafe import Markup
 
 from pipeline.core.text import clean, one_line, plural
 from pipeline.record.archive import Archive
+from pipeline.render import confirmation
 from pipeline.render.headline import headline
 from pipeline.render.html.charts import score_chart, spend_chart
 from pipeline.render.html.heatmap import Heatmap
 from pipeline.render.html.timeline import Timeline
 from pipeline.render.markdown import score
 from pipeline.render.overview import dollars, utc
-from pipeline.render.verdict import base_reason
+from pipeline.render.verdict import base_reason, candidate_reason
 
 HERE = Path(__file__).parent
 
@@ -33,9 +34,10 @@ def page(archive: Archive) -> str:
         lstrip_blocks=True,
     )
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    pages.filters |= {"score": score, "plural": plural, "clean": clean, "one_line": one_line, "time": utc}
-    pages.filters["prose"] = _prose
-    pages.globals |= {"headline": headline, "base_reason": base_reason, "dollars": dollars}
+    pages.filters |= {"score": score, "plural": plural, "clean": clean, "one_line": one_line}
+    pages.filters |= {"time": utc, "prose": _prose}
+    pages.globals |= {"headline": headline, "base_reason": base_reason, "candidate_reason": candidate_reason}
+    pages.globals |= {"dollars": dollars, "confirmation": confirmation}
     return pages.get_template("page.html").render(
         issue=archive.issue,
         timeline=timeline,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from pipeline.core.checkpoint import Baseline, Challenger, Checkpoint, RunError, checkpoint_lines
+from pipeline.core.confirmation.result import Interval
 from pipeline.core.errors import RecordError
 from pipeline.core.evidence import Evidence
 from pipeline.core.lease import RecordState
@@ -58,11 +59,18 @@ class Column:
     def kind(self) -> str:
         if not self.attempt:
             return "base"
-        if self.attempt.verdict and self.attempt.verdict.met:
+        if self.attempt.accepted:
             return "met"
-        if self.attempt.promoted:
+        if self.attempt.kept:
             return "promoted"
         return "rejected" if self.attempt.outcome else "open"
+
+    @property
+    def fresh(self) -> Interval | None:
+        """Its score by its confirmation, where that is more than a repeat of an exact one."""
+        result = self.attempt.confirmation if self.attempt else None
+        figure = result.score("visible") if result and not result.exact else None
+        return figure.after if figure else None
 
     @property
     def standing(self) -> str:
@@ -106,6 +114,9 @@ class Timeline:
             if checkpoint.stage == "baseline":
                 column = self._open(checkpoint, None, checkpoint)
                 column.change, before = _change(before, checkpoint), checkpoint
+            elif checkpoint.stage == "confirmation" and not attempt and self.base:
+                column = self.base
+                self.events.append(checkpoint)
             elif attempt and checkpoint.stage != "control":
                 baseline = self._state.graph.attempts[attempt.number].baseline
                 column = by_number.get(attempt.number) or self._open(baseline, attempt, checkpoint)
@@ -115,7 +126,7 @@ class Timeline:
                 continue
             if checkpoint.stage == "draft_pr":
                 self.events.append(checkpoint)
-            else:
+            elif column.attempt:
                 column.last = checkpoint
             column.spend += _since(spent, checkpoint.artifact.spend)
             spent = checkpoint.artifact.spend
