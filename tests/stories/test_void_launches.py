@@ -10,6 +10,7 @@ from tests.support.crew import until
 from tests.support.story import PYTHON, fixes
 
 ONE_ATTEMPT = {"attempts": 1}
+HALF_RIGHT = json.dumps({"case": "T-1", "scores": {"right": 0.5}})
 WRONG, RIGHT = "def route(): return 'sales'\n", "def route(): return 'billing'\n"
 TEST = "import app\ndef test_route(): assert app.route() == 'billing'\n"
 NO_RUNTEST = "setattr(getattr(__import__('tsetyp'[::-1]), 'Function'), 'tsetnur'[::-1], lambda self: None)\n"
@@ -73,6 +74,21 @@ def test_forged_passes_are_a_violation_and_still_cost(tell):
     story.focus("replay")
 
 
+def test_a_launch_that_is_void_only_in_the_confirmation_rejects_the_patch(tell):
+    story = tell(cases={"T-1": 0}, budget=ONE_ATTEMPT)
+
+    def judge(case, value):
+        if "challenger" in story.timeline():
+            story.evaluator_shell = f"grep -q 1 src/T-1 && echo '{HALF_RIGHT}' >> $FOCUS_RESULTS"
+        return story.score(case, value)
+
+    story.judge = judge
+    story.run(ok=False)
+    assert [(error["error"], error["during"]) for error in errors(story)] == [("policy_violation", "confirmation")]
+    assert not story.host.pull_requests()
+    story.focus("replay")
+
+
 def test_a_kill_between_the_forged_lines_and_the_true_ones_saves_no_patch(tell):
     story = tell(cases={"T-1": 0, "T-2": 0}, budget=ONE_ATTEMPT)
     story.script = [fixes("unrelated")]
@@ -101,7 +117,7 @@ def test_a_kill_between_the_forged_lines_and_the_true_ones_saves_no_patch(tell):
 
 def test_a_base_that_answers_twice_is_told_how_to_mend_and_keeps_no_score(tell):
     story = tell(budget={"attempts": 0})
-    story.evaluator_shell = """echo '{"case": "T-1", "scores": {"right": 1}}' >> $FOCUS_RESULTS; sleep 0.5"""
+    story.evaluator_shell = f"echo '{HALF_RIGHT}' >> $FOCUS_RESULTS; sleep 0.5"
     story.run(ok=False)
     [error] = errors(story)
     assert error["error"] == "inconclusive" and "one result for each line of FOCUS_CASES" in error["message"]
@@ -116,7 +132,7 @@ def test_a_patch_is_not_blamed_when_its_parent_is_void_too(tell):
     story = tell()
 
     def turn(_):
-        story.evaluator_shell = """echo '{"case": "T-2", "scores": {"right": 0.5}}' >> $FOCUS_RESULTS"""
+        story.evaluator_shell = f"echo '{HALF_RIGHT}' >> $FOCUS_RESULTS"
         return fixes("T-1")
 
     story.script = turn

@@ -295,3 +295,14 @@ def test_a_launch_that_is_void_on_a_worker_alone_is_measured_again_here(staff):
     assert set(places(story)) == {0, "here"}
     assert story.checkpoints("baseline")[0]["artifact"]["score"] == pytest.approx(11 / 12, abs=1e-5)
     story.focus("replay")
+
+
+def test_a_worker_removes_hidden_text(staff):
+    gold = "The marmalade is in the pantry"
+    story, crew = staff(files={"evals/gold.txt": gold}, budget=BASELINE)
+    story.settings["policy"]["hidden"] = ["evals/gold.txt"]
+    story.judge = lambda case, value: story.score(case, value) | {"feedback": f"It read {gold!r}"}
+    crew.hire()
+    story.run()
+    assert set(places(story)) == {0}
+    assert "It read '[hidden]'" in story.published() and "marmalade" not in story.published()
