@@ -49,7 +49,11 @@ def presets(session: nox.Session) -> None:
     """The real agent and evaluator programs, installed by name."""
     install(session, "test")
     folders = ["tests/agents", "tests/evaluators", "tests/onboarding"]
-    folders += ["tests/stories/test_installed.py", "tests/stories/test_real_package.py"]
+    folders += [
+        "tests/views/test_status_comment.py",
+        "tests/stories/test_installed.py",
+        "tests/stories/test_real_package.py",
+    ]
     session.run("pytest", *IN_PARALLEL, "-m", "", *folders, *session.posargs)
 
 

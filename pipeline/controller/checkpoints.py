@@ -30,12 +30,12 @@ class CheckpointWriter:
         self.last_line = ""  # of the log
         self._record = record
 
-    def completed(self, step: InProgress, result: Completed) -> None:
+    def completed(self, step: InProgress, result: Completed, *, hold: bool = False) -> None:
         if result.candidate_sha:
             step = step.model_copy(update={"candidate_sha": result.candidate_sha})
         if result.evaluation_digest:
             step = step.model_copy(update={"scope": step.scope._replace(evaluation_digest=result.evaluation_digest)})
-        self._append(step, result.outputs, result.spend, result.keep)
+        self._append(step, result.outputs, result.spend, result.keep, hold)
 
     def failed(self, step: InProgress, result: Failed, lost_rollouts: Spend, tidy: Callable[[str], str]) -> RunFailed:
         """Record the error, unless it is a free repeat. `tidy` takes secrets and paths out of a text."""
@@ -78,10 +78,15 @@ class CheckpointWriter:
         self._record.append_without_lease(checkpoint)
 
     def _append(
-        self, step: InProgress, outputs: Sequence[Output], spend: Spend = NO_SPEND, keep: str | None = None
+        self,
+        step: InProgress,
+        outputs: Sequence[Output],
+        spend: Spend = NO_SPEND,
+        keep: str | None = None,
+        hold: bool = False,
     ) -> None:
         checkpoints = self._checkpoints(step, outputs, spend)
-        self._record.append(checkpoints, spend, [keep] if keep else [])
+        self._record.append(checkpoints, spend, [keep] if keep else [], hold=hold)
         for checkpoint in filter(_is_worth_a_line, checkpoints):
             self.last_line = str(headline(checkpoint))
             log.info("%s", self.last_line)

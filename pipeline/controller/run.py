@@ -16,9 +16,10 @@ from pipeline.controller import chat
 from pipeline.controller.active_focus import ActiveFocus
 from pipeline.controller.checkpoints import CheckpointWriter, RunFailed
 from pipeline.controller.connection import Connection, state_folder
+from pipeline.controller.housekeeping import Housekeeping
 from pipeline.controller.process import lock_state_folder, stopping_on_signals
 from pipeline.controller.stages import Stages
-from pipeline.core.checkpoint import Control, Draft
+from pipeline.core.checkpoint import Candidate, Challenger, Control, Draft, Gate
 from pipeline.core.decide import error_ends_run
 from pipeline.core.errors import FocusError, ForgeError, RecordError, SettingsError
 from pipeline.core.lease import InProgress
@@ -86,6 +87,10 @@ class Run:
 
     def _run_stage(self, step: Step, place: InProgress) -> None:
         self.active.record.comments.require_room()
+        if step.stage in ("baseline", "candidate"):
+            self._tidy_up()
+        elif step.stage == "confirmation":
+            self._housekeeping.show_status()
         try:
             self.record_result(place, self.stages.run(step, place))
         except (RunFailed, LeaseLost, RecordError):
@@ -99,7 +104,7 @@ class Run:
 
     def record_result(self, place: InProgress, result: StageResult) -> None:
         if isinstance(result, Completed):
-            self._writer.completed(place, result)
+            self._writer.completed(place, result, hold=self._shares_next_comment(result))
             if isinstance(draft := result.outputs[0].artifact, Draft):
                 self.active.note_draft(draft)
         elif isinstance(result, OutOfBudget):
@@ -112,6 +117,13 @@ class Run:
                 raise failure
             else:
                 log.info("%s", failure)
+
+    def _shares_next_comment(self, result: Completed) -> bool:
+        artifact, outcome = result.outputs[0]
+        if isinstance(artifact, Candidate):
+            return not outcome and not self._settings.tests
+        to_be_confirmed = isinstance(artifact, Gate) and not outcome
+        return isinstance(artifact, Challenger) or to_be_confirmed or outcome == "candidate_accepted"
 
     def end(self, failure: FocusError | None = None, *, quiet: bool = False) -> None:
         """Record what is free to record, tell chat and give up the lease. Raises the run's first failure."""
@@ -175,6 +187,10 @@ class Run:
     def _writer(self) -> CheckpointWriter:
         return CheckpointWriter(self.active.record)
 
+    @cached_property
+    def _housekeeping(self) -> Housekeeping:
+        return Housekeeping(self.active)
+
     def is_idle(self) -> bool:
         """Whether there is nothing at all to write, so that no lease is needed."""
         if not self._has_work():
@@ -187,7 +203,9 @@ class Run:
         free_probe = probe and not probe.gateways  # one that may spend needs the lease
         if free_probe and not lease and self.active.state.controls.wait and (step := self.next_step()).probe:
             self.take(step)
-        return self.next_step().is_rest and not (lease or record.comments.has_unposted or chat.unsent_news(self.active))
+        if lease or record.comments.has_unposted or chat.unsent_news(self.active):
+            return False
+        return self.next_step().is_rest and not self._housekeeping.status.is_missing
 
     # Under the lease
 
@@ -225,8 +243,15 @@ class Run:
         died = StageError("interrupted", "The controller died. The rollouts that it had saved are kept.")
         self._record_failure(place, self.stages.recover_turn(place) if place.turn else Failed(died))
 
+    def _tidy_up(self, *, run_ends: bool = False) -> None:
+        if isinstance(self.failure, ForgeError):  # the next run catches up, without waiting for the forge again now
+            return
+        self.active.record.comments.post_held()
+        self._housekeeping.delete_spent_branches()
+        self._housekeeping.show_status(run_ends=run_ends)
+
     def _give_up_lease(self) -> None:
-        for act in (self._last_checkpoints, self.active.record.release_lease):
+        for act in (self._last_checkpoints, partial(self._tidy_up, run_ends=True), self.active.record.release_lease):
             try:
                 act()
             except FocusError as error:

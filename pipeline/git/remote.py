@@ -78,26 +78,43 @@ class Remote:
             ) from None
         return {head.name: str(head.oid) for head in heads if head.name and head.name in refs}
 
-    def swap(self, ref: str, old: str | None, new: str, before_write: Callable[[], None]) -> None:
-        """Move `ref` from `old` (None: it must not exist) to `new`, in one try."""
+    def heads(self) -> dict[str, str]:
+        """Where each of its refs points."""
+        return RETRY.call(self._heads_once)
+
+    def _heads_once(self) -> dict[str, str]:
+        remote = self._repo.git.remotes.create_anonymous(self._url)
+        try:
+            heads = remote.list_heads(callbacks=_Callbacks(self._token()), proxy=self._proxy)
+        except (pygit2.GitError, OSError, KeyError, ValueError) as error:
+            raise Unreachable(f"Could not list the git server's refs: {error}. Check the network.") from None
+        return {head.name: str(head.oid) for head in heads if head.name}
+
+    def swap(self, ref: str, old: str | None, new: str | None, before_write: Callable[[], None]) -> None:
+        """Move `ref` from `old` to `new`, in one try. None is no ref."""
         try:
             if self._is_folder:
                 self._swap_in_folder(ref, old, new, before_write)
             else:
                 remote = self._repo.git.remotes.create_anonymous(self._url)
                 remote.push(
-                    [f"+{new}:{ref}"], callbacks=_Callbacks(self._token(), old, before_write), proxy=self._proxy
+                    [f"+{new}:{ref}" if new else f":{ref}"],
+                    callbacks=_Callbacks(self._token(), old, before_write),
+                    proxy=self._proxy,
                 )
         except (pygit2.GitError, OSError, KeyError, ValueError) as error:
             raise Unreachable(f"Could not push {ref}: {error}. Check the network and the token's rights.") from None
 
-    def _swap_in_folder(self, ref: str, old: str | None, new: str, before_write: Callable[[], None]) -> None:
+    def _swap_in_folder(self, ref: str, old: str | None, new: str | None, before_write: Callable[[], None]) -> None:
         """libgit2's push to a folder does not compare under the ref's lock; `set_target` and `create` do."""
         target = pygit2.Repository(self._url.removeprefix("file://"), RepositoryOpenFlag.NO_SEARCH)
         current = target.references.get(ref)
         if (str(current.target) if current else None) != old:
             raise Moved(f"{ref} was moved by someone else.")
         before_write()
+        if not new:
+            target.references.delete(ref)
+            return
         copy_objects(self._repo.git, target, pygit2.Oid(hex=new))
         if current:
             current.set_target(new)

@@ -104,15 +104,22 @@ class RecordStore:
 
     # Writing
 
-    def append(self, checkpoints: Sequence[Checkpoint], spend: Spend = NO_SPEND, commits: Iterable[str] = ()) -> None:
-        """End the step in progress with these checkpoints, and keep `commits` reachable."""
+    def append(
+        self,
+        checkpoints: Sequence[Checkpoint],
+        spend: Spend = NO_SPEND,
+        commits: Iterable[str] = (),
+        *,
+        hold: bool = False,
+    ) -> None:
+        """End the step in progress with these checkpoints, and keep `commits` reachable. See `hold` of the comments."""
         writer, ledger = self._lease
         lines = tuple(checkpoint.text() for checkpoint in checkpoints)
         objects = ledger.take_new_objects()
         writer.add(Entry(step=None, spend=spend, checkpoints=lines, objects=objects, commits=tuple(commits)))
         writer.save()
         self._load()
-        self.comments.post(checkpoints[0])
+        (self.comments.hold if hold else self.comments.post)(checkpoints[0])
 
     def append_without_lease(self, checkpoint: Checkpoint) -> None:
         """For `pause` and `resume`, which must work while a run holds the lease."""

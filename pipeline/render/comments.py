@@ -1,4 +1,4 @@
-"""A comment: the verdict first, a small table, the details folded, and then the checkpoint lines."""
+"""A comment: the verdict first, the details folded, and then the checkpoint lines."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -18,7 +18,6 @@ from pipeline.core.gate.verdict import Regression
 from pipeline.core.stage_errors import ERROR_RULES
 from pipeline.render import confirmation
 from pipeline.render import markdown as md
-from pipeline.render import verdict as words
 from pipeline.render.headline import headline
 
 MAX_BYTES = 60_000  # for a comment or a PR's body; GitHub takes 65,536 characters
@@ -27,15 +26,25 @@ SHOWN = 5  # names outside a fold
 
 def comment_text(batch: Sequence[Checkpoint], commit_url: Callable[[str], str | None]) -> str:
     lines = "\n".join(checkpoint.line() for checkpoint in batch)
-    leads = [_lead(checkpoint) for checkpoint in _by_weight(batch) if not isinstance(checkpoint.artifact, CaseRefresh)]
-    in_order = sorted(batch, key=lambda checkpoint: checkpoint.stage == "challenger")  # its fold follows the table
-    details = [part for checkpoint in in_order for part in _details(checkpoint, commit_url)]
+    main = _main(batch)
+    leads = [_lead(checkpoint) for checkpoint in main]
+    details = [part for checkpoint in main for part in _details(checkpoint, commit_url)]
+    for checkpoint in batch:
+        if isinstance(cases := checkpoint.artifact, CaseRefresh):
+            details.append(_cases(cases, next((each for each in batch if each.stage == "challenger"), None)))
     whole = "\n\n".join([*leads, *details, lines])
     return whole if len(whole.encode()) <= MAX_BYTES else "\n\n".join([*leads, lines])
 
 
-def _by_weight(batch: Sequence[Checkpoint]) -> list[Checkpoint]:
-    return sorted(batch, key=lambda checkpoint: checkpoint.stage != "candidate_gate")
+def _main(batch: Sequence[Checkpoint]) -> list[Checkpoint]:
+    """Those that the comment speaks of, with a verdict first. The rest would only repeat them."""
+    stages = {checkpoint.stage for checkpoint in batch}
+    minor = {"case_refresh"}
+    minor |= {"challenger"} if "candidate_gate" in stages else set()
+    minor |= {"candidate_gate"} if "confirmation" in stages and batch[0].attempt else set()
+    minor |= {"tests"} if "candidate" in stages else set()
+    main = [checkpoint for checkpoint in batch if checkpoint.stage not in minor]
+    return sorted(main, key=lambda checkpoint: checkpoint.stage != "candidate_gate")
 
 
 def _lead(checkpoint: Checkpoint) -> str:
@@ -51,16 +60,12 @@ def _details(checkpoint: Checkpoint, commit_url: Callable[[str], str | None]) ->
         case Baseline():
             held = f", with {artifact.held_out:,} more cases held out" if artifact.held_out else ""
             yield f"Measured on {commit(checkpoint.base_sha)}{held}{' and imported from a file' if artifact.imported else ''}."
-        case CaseRefresh():
-            yield from _cases(artifact)
         case Candidate():
             yield from _candidate(artifact, commit(checkpoint.candidate_sha) if checkpoint.candidate_sha else "")
         case Tests() if artifact.failing:
             yield f"Failing: {md.listed(artifact.failing[:SHOWN], artifact.failing_count)}"
-        case Challenger() if artifact.fixed_count or artifact.broken_count:
-            yield _changed(artifact)
         case Gate() if checkpoint.attempt:
-            yield from _verdict(artifact)
+            yield from _regressions(artifact.verdict.regressions, artifact.verdict.regression_count)
         case Confirmation():
             yield from _confirmation(artifact)
         case Draft():
@@ -76,37 +81,27 @@ def _candidate(artifact: Candidate, commit: str) -> Iterator[str]:
         yield md.folded("The agent's summary", md.quoted(artifact.summary, 2000))
 
 
-def _changed(artifact: Challenger) -> str:
-    sides = (
-        ("Newly failing", artifact.broken, artifact.broken_count),
-        ("Newly passing", artifact.fixed, artifact.fixed_count),
-    )
-    lists = [f"{label}: {md.listed(names, count)}" for label, names, count in sides if count]
-    note = "These are raw results. Where cases are noisy, only the verdict tells a change from luck."
-    return md.folded(
-        f"{artifact.fixed_count:,} newly passing, {artifact.broken_count:,} newly failing", "\n\n".join([*lists, note])
-    )
-
-
-def _cases(artifact: CaseRefresh) -> Iterator[str]:
-    yield md.table(
-        ["Passing", "Failing", "Unmeasured"],
-        [[f"{n:,}" for n in (artifact.passing, artifact.failing, artifact.unmeasured)]],
-    )
-    if artifact.weakest:
-        columns = 4 if any(fact.feedback for fact in artifact.weakest) else 3
+def _cases(counts: CaseRefresh, challenger: Checkpoint | None) -> str:
+    title = f"{counts.passing:,} passing, {counts.failing:,} failing, {counts.unmeasured:,} unmeasured"
+    parts = [*_changed(challenger)] if challenger else []
+    if counts.weakest:
+        columns = 4 if any(fact.feedback for fact in counts.weakest) else 3
         rows = [
-            [md.inert(f.case), md.score(f.score), f.rollouts, md.inert(f.feedback)][:columns] for f in artifact.weakest
+            [md.inert(f.case), md.score(f.score), f.rollouts, md.inert(f.feedback)][:columns] for f in counts.weakest
         ]
-        yield md.folded("The weakest cases", md.table(["Case", "Score", "Rollouts", "Feedback"][:columns], rows))
+        parts.append(md.table(["Weakest cases", "Score", "Rollouts", "Feedback"][:columns], rows))
+    return md.folded(title, "\n\n".join(parts)) if parts else f"{title}."
 
 
-def _verdict(artifact: Gate) -> Iterator[str]:
-    verdict = artifact.verdict
-    row = [words.gain(verdict), "yes" if artifact.promoted else "no", "yes" if verdict.met else "no"]
-    yield md.table(["Gain on its parent", "Promoted", "Due to be confirmed"], [row])
-    yield from _regressions(verdict.regressions, verdict.regression_count)
-    yield f"Spent so far: {artifact.spend}."
+def _changed(checkpoint: Checkpoint) -> Iterator[str]:
+    challenger = checkpoint.of(Challenger)
+    yield md.prose(headline(checkpoint).sentence)
+    if challenger.broken_count:
+        yield f"Newly failing: {md.listed(challenger.broken, challenger.broken_count)}"
+    if challenger.fixed_count:
+        yield f"Newly passing: {md.listed(challenger.fixed, challenger.fixed_count)}"
+    if not challenger.exact:
+        yield "These are raw results of the cases that were run. Only the verdict tells a change from luck."
 
 
 def _confirmation(artifact: Confirmation) -> Iterator[str]:
@@ -128,7 +123,6 @@ def _confirmation(artifact: Confirmation) -> Iterator[str]:
     if rows and result.never_varied:
         yield confirmation.NEVER_VARIED
     yield from _regressions(result.regressions, result.regression_count)
-    yield f"Spent so far: {artifact.spend}."
 
 
 def _regressions(regressions: Sequence[Regression], count: int) -> Iterator[str]:

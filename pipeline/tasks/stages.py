@@ -66,7 +66,7 @@ class StageTask(PlainTask):
         """A candidate may take more than one step: a rebase that conflicts, and then the turn that repairs it."""
         run = self.controller
         for before in self.requires():
-            luigid.restore_link(before, self._link(before.output().find()))
+            before.restore_link()
         with run.ending_on_error(), run.progress.shown(self.show_progress):
             run.stages.use_workers(wiring.luigid_url())
             while (step := run.next_step()).stage == self.stage and task_for(run, step).task_id == self.task_id:
@@ -77,9 +77,20 @@ class StageTask(PlainTask):
                     self._show_ending(str(error), run.active.state.failures.last, None)
                     raise
         if found := self.output().find():
+            self._link_stages_that_share(self._link(found))
             self._show_ending(str(headline(found)), found, 100)
         else:
             self._show_ending(f"Not finished. {run.next_step().says}", None, None)
+
+    def restore_link(self) -> None:
+        luigid.restore_link(self, self._link(self.output().find()))
+
+    def _link_stages_that_share(self, comment_url: str) -> None:
+        """They had no comment yet when they ended."""
+        for before in self.requires():
+            if self._link(before.output().find()) == comment_url:
+                before.restore_link()
+                before._link_stages_that_share(comment_url)
 
     def _show_ending(self, status: str, checkpoint: Checkpoint | None, percent: int | None) -> None:
         link = self._link(checkpoint)

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tests.support.steps import steps_of
 from tests.support.story import fixes
 
 TARGETS = [f"T-{n}" for n in range(12)]
@@ -18,7 +19,7 @@ def test_it_goes_on_from_its_stored_rollouts_to_the_same_design(tell, launch, lo
     story.script, confirming = [fixes(*TARGETS)], set()
 
     def judge(case, value):
-        if len(confirming) < launch and len(story.launches) not in confirming and story.checkpoints("candidate_gate"):
+        if len(confirming) < launch and len(story.launches) not in confirming and "candidate_gate" in steps_of(story):
             confirming.add(len(story.launches))
             if len(confirming) == launch:
                 story.kill()

@@ -19,6 +19,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from pipeline.core.checkpoint import checkpoint_lines
+from pipeline.record.status_comment import MARKER
 from tests.support.forked import Forked
 from tests.support.hosts import git
 
@@ -193,7 +194,12 @@ class Story:
         return json.loads(output[output.index("{") :])  # log lines come first
 
     def comments(self):
-        return self.host.comments(self.issue)
+        """All but the status comment."""
+        return [each for each in self.host.comments(self.issue) if not each.body.startswith(MARKER)]
+
+    def status_comment(self):
+        [comment] = [each for each in self.host.comments(self.issue) if each.body.startswith(MARKER)]
+        return comment
 
     def checkpoints(self, stage=None):
         every = [json.loads(line) for comment in self.comments() for line in checkpoint_lines(comment.body)]
@@ -220,7 +226,9 @@ class Story:
         objects = self.git("rev-list", "--objects", "--no-object-names", "--all", "--not", "main")
         command = ["git", "--git-dir", str(self.host.bare), "cat-file", "--batch"]
         stored = subprocess.run(command, input=objects.encode(), capture_output=True, check=True).stdout
-        texts = [comment.body for comment in self.comments()] + [pr.title + pr.body for pr in self.host.pull_requests()]
+        texts = [comment.body for comment in self.host.comments(self.issue)] + [
+            pr.title + pr.body for pr in self.host.pull_requests()
+        ]
         return "\n".join([*texts, stored.decode(errors="replace")])
 
     @property
