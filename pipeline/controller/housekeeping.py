@@ -32,14 +32,12 @@ class Housekeeping:
 
     def delete_spent_branches(self) -> None:
         """The record keeps their commits. A branch that a person has pushed to stays."""
-        remote, spent = self._active.connection.remote, self._spent_branches()
-        if not (refs := spent.keys() - self._swept):
+        spent = {ref: sha for ref, sha in self._spent_branches().items() if ref not in self._swept}
+        if not spent:
             return
-        self._swept |= refs
+        self._swept.update(spent)
         try:
-            for ref, sha in remote.heads().items():
-                if ref in refs and sha == spent[ref]:
-                    remote.swap(ref, sha, None, self._active.record.check_lease)
+            self._active.connection.remote.delete(spent, self._active.record.check_lease)
         except ForgeError as error:
             log.warning("The branch of a rejected attempt could not be deleted. %s", error)
 

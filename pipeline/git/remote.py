@@ -1,7 +1,7 @@
 """Fetch, and push by compare-and-swap."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -78,17 +78,19 @@ class Remote:
             ) from None
         return {head.name: str(head.oid) for head in heads if head.name and head.name in refs}
 
-    def heads(self) -> dict[str, str]:
-        """Where each of its refs points."""
-        return RETRY.call(self._heads_once)
+    def delete(self, refs: Mapping[str, str], before_write: Callable[[], None]) -> None:
+        """Delete each of `refs` that still points at the commit given for it."""
+        RETRY.call(lambda: self._delete_once(refs, before_write))
 
-    def _heads_once(self) -> dict[str, str]:
+    def _delete_once(self, refs: Mapping[str, str], before_write: Callable[[], None]) -> None:
         remote = self._repo.git.remotes.create_anonymous(self._url)
         try:
             heads = remote.list_heads(callbacks=_Callbacks(self._token()), proxy=self._proxy)
         except (pygit2.GitError, OSError, KeyError, ValueError) as error:
             raise Unreachable(f"Could not list the git server's refs: {error}. Check the network.") from None
-        return {head.name: str(head.oid) for head in heads if head.name}
+        for head in heads:
+            if head.name and refs.get(head.name) == str(head.oid):
+                self.swap(head.name, str(head.oid), None, before_write)
 
     def swap(self, ref: str, old: str | None, new: str | None, before_write: Callable[[], None]) -> None:
         """Move `ref` from `old` to `new`, in one try. None is no ref."""

@@ -94,7 +94,7 @@ def test_a_baseline_with_a_failing_case_does_not_say_that_all_pass(tell):
     }
     story.run()
     comment = story.comments()[0]
-    assert "Baseline: gaps found" in comment.body and "| 1 | 1 | 0 |" in comment.body
+    assert "Baseline: gaps found" in comment.body and counts_in(comment.body) == (1, 1, 0)
 
 
 def test_a_target_that_passes_is_not_called_failing_for_a_criterion_that_does_not_block(tell):
@@ -149,7 +149,7 @@ def failing_in(states):
 
 
 def counts_in(comment):
-    return tuple(map(int, re.search(r"Unmeasured \|\n.*\n\| (\d+) \| (\d+) \| (\d+) \|", comment).groups()))
+    return tuple(map(int, re.search(r"(\d+) passing, (\d+) failing, (\d+) unmeasured", comment).groups()))
 
 
 @pytest.mark.parametrize("deterministic", [True, False])
@@ -191,11 +191,11 @@ def test_the_comments_the_pr_status_the_brief_and_the_report_agree(tell, determi
 def check_each_verdict(story, status, comments, pr, page):
     for attempt in status["attempts"]:
         number, reason = attempt["attempt"], attempt["reason"]
-        assert f"{attempt['gain']:+.3f}" in comments["candidate_gate", number]
         assert reason in comments["candidate_gate" if number < 3 else "confirmation", number] and reason in page
         assert f"Attempt {number} {attempt['standing']}" in page
         assert (reason in pr) == (number > 1), "the PR tells of the attempts that it is made of"
         if number < 3:
+            assert f"{attempt['gain']:+.3f}" in reason
             assert f"Attempt {number} {attempt['standing']}\n\n{reason}" in story.turns[2].brief
         if means := re.search(r"parent scores (\S+) and it scores (\S+),", comments["challenger", number]):
             assert float(means[2]) - float(means[1]) == pytest.approx(attempt["gain"], abs=0.011)

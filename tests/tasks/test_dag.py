@@ -58,7 +58,7 @@ def test_a_task_is_complete_exactly_when_the_record_and_a_comment_have_its_check
 
     [measured] = [comment for comment in story.comments() if '"stage":"challenger"' in comment.body]
     story.host.delete_comment(story.issue, measured.id)
-    assert complete_stages(story, 3) == [name for name in everything if name != "Challenger"]
+    assert complete_stages(story, 3) == everything[:3], "the later stages share that comment"
     story.run()
     assert complete_stages(story, 3) == everything
 

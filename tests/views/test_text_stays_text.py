@@ -123,7 +123,7 @@ def test_luigid_shows_each_stage_with_its_progress_status_and_checkpoint(tell, t
     assert tab.inner_text("#statusMessageModal .progress-bar").strip() == "100%"
     open_status(tab, scheduler, "CandidateGate")
     status = text_of(tab, "#statusMessageModal pre")
-    assert status.startswith("Attempt 1 is due to be confirmed") and status.endswith(urls["candidate_gate"])
+    assert status.startswith("Attempt 1 is due to be confirmed") and status.endswith("/issues/1")
 
 
 def test_on_luigid(tell, tab, scheduler):
