@@ -11,6 +11,7 @@ from functools import cached_property
 from pipeline.core.file_kinds import is_code, is_test, module_stem
 from pipeline.git.scan import ancestors
 
+_MAX_UNUSED = 2  # modules that nothing imports, such as a conftest.py; a folder with more is the application's
 _HELPER_NAME = re.compile(
     r"(?i)(^|[/_.-])(test(ing|utils?|lib|kit|helpers?|data)|fixtures?|gold(en)?|expected|graders?|grading|judges?"
     r"|scorers?|oracle|rubrics?|assertions|matchers|mocks?|fakes?|ground_?truth)($|[/_.-])"
@@ -105,9 +106,10 @@ class JudgeFiles:
         """It uses code from elsewhere, and no code elsewhere uses it."""
         inside = set(self._code[bisect(self._code, f"{folder}/") : bisect(self._code, f"{folder}0")])  # 0 follows /
         others = [path for path in inside - self._cases if not path.endswith("/__init__.py")]
-        if _SOURCE_FOLDER.search(folder) or any(self._is_tested(path) or _ENTRY_POINT.search(path) for path in others):
+        if _SOURCE_FOLDER.search(folder) or any(map(self._is_tested, others)) or any(map(_ENTRY_POINT.search, others)):
             return False
-        if any(self._importers[path] - inside - self._cases for path in inside):
+        unused = [path for path in others if not self._importers[path]]
+        if len(unused) > _MAX_UNUSED or any(self._importers[path] - inside - self._cases for path in inside):
             return False
         return all(map(self._is_helper, others)) or any(self._imports[path] - inside - self._cases for path in inside)
 
