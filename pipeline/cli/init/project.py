@@ -28,11 +28,11 @@ _CHECKS = (*TEST_FOLDERS, "__snapshots__/", "__mocks__/", "evals/", "/eval/", *T
 class Project:
     def __init__(self, git: pygit2.Repository, sha: str) -> None:
         self.root = Path(git.workdir)
-        self._tree = git[sha].peel(pygit2.Tree)
-        self.files = sorted(_walk(self._tree, ""))
+        self._git, self._blobs = git, dict(_walk(git[sha].peel(pygit2.Tree), ""))
+        self.files = sorted(self._blobs)
 
     def text(self, path: str) -> str:
-        return self._tree[path].read_raw().decode("utf-8-sig", "replace") if path in self._tree else ""
+        return self._git[self._blobs[path]].read_raw().decode("utf-8-sig", "replace") if path in self._blobs else ""
 
     def matching(self, *patterns: str) -> list[str]:
         return list(filter(Patterns(patterns).match, self.files))
@@ -84,9 +84,9 @@ def _literal(path: str) -> str:
     return "/" + re.sub(r"[][*?!# ]", r"\\\g<0>", path)
 
 
-def _walk(tree: pygit2.Tree, at: str) -> Iterator[str]:
+def _walk(tree: pygit2.Tree, at: str) -> Iterator[tuple[str, pygit2.Oid]]:
     for item in tree:
         if isinstance(item, pygit2.Tree):
             yield from _walk(item, f"{at}{item.name}/")
         elif isinstance(item, pygit2.Blob):
-            yield f"{at}{item.name}"
+            yield f"{at}{item.name}", item.id
