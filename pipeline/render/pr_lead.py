@@ -31,6 +31,8 @@ class Lead:
             word = "The goal looks met, but no score ever varied" if result.never_varied else "The goal is met"
             return f"**{word}: {self._targets_pass()}.**"
         gain = "Its gain is confirmed" if result.confirmed else "Its gain is not confirmed"
+        if result.confirmed and result.never_varied:
+            gain = "It looks better, but no score ever varied"
         return f"**Partial: this is the best patch found, and it is not shown to meet the goal. {gain}.**"
 
     def _targets_pass(self) -> str:

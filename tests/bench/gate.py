@@ -86,7 +86,7 @@ def measure(world, decisions, seed):
     )
 
 
-def opens_pr(rng, before, after, targets, attempts):
+def is_called_met(rng, before, after, targets, attempts):
     plan = plan_for(len(before), targets=targets)
     evaluate = evaluator(rng, base=before, candidate=after)
     run = drive(judge_base(plan), evaluate)
@@ -98,24 +98,24 @@ def opens_pr(rng, before, after, targets, attempts):
     return run.verdict.met
 
 
-def false_prs(issues, seed):
-    """The share of issues in which ten no-ops open a PR; a quarter each have 1, 2, 3 and 4 targets."""
-    rng, opened = random.Random(f"no-op {seed}"), []
+def falsely_met(issues, seed):
+    """The share of issues in which one of ten no-ops is called met; a quarter each have 1, 2, 3 and 4 targets."""
+    rng, met = random.Random(f"no-op {seed}"), []
     for issue in range(issues):
         targets = 1 + issue % 4
         means = [0.5] * targets + [1.0] * 10
-        opened.append(opens_pr(rng, means, means, targets, attempts=10))
-    return fmean(opened)
+        met.append(is_called_met(rng, means, means, targets, attempts=10))
+    return fmean(met)
 
 
-def real_prs(issues, seed, *, breaks):
-    """The share of real fixes that open a PR at once, beside 200 other cases, of which the fix may break one."""
-    rng, opened = random.Random(f"fix {seed}"), []
+def truly_met(issues, seed, *, breaks):
+    """The share of real fixes that are called met at once, beside 200 other cases, of which the fix may break one."""
+    rng, met = random.Random(f"fix {seed}"), []
     for issue in range(issues):
         targets, others = 1 + issue % 4, worlds.shares(200, 40, 20, 40).means(rng)
         after = [worlds.FIXED_TO] * targets + [0.0 if breaks else others[0]] + others[1:]
-        opened.append(opens_pr(rng, [rng.choice((0.0, 0.5))] * targets + others, after, targets, attempts=1))
-    return fmean(opened)
+        met.append(is_called_met(rng, [rng.choice((0.0, 0.5))] * targets + others, after, targets, attempts=1))
+    return fmean(met)
 
 
 def own_time(seed):
@@ -175,10 +175,10 @@ def main():
         at_least("Times fewer rollouts than Fixed, worlds tuned on", saving(tuned), 2, 4, ".1f"),
         at_least("Times fewer rollouts than Fixed, worlds not tuned on", saving(unseen), 2, 4, ".1f"),
         at_most("Launches a decision, worst world's mean", max(row.launches for row in rows), 12, 6, ".1f"),
-        at_most("A no-op opens a PR within ten attempts", false_prs(count, seed), 0.02, 0.005, ".1%"),
-        at_least("A real fix opens its PR", real_prs(count, seed, breaks=False), 0.85, 0.95, ".1%"),
+        at_most("A no-op is called met within ten attempts", falsely_met(count, seed), 0.02, 0.005, ".1%"),
+        at_least("A real fix is called met", truly_met(count, seed, breaks=False), 0.85, 0.95, ".1%"),
         at_most(
-            "A fix that breaks one steady case opens a PR", real_prs(count // 4, seed, breaks=True), 0.02, 0, ".1%"
+            "A fix that breaks one steady case is called met", truly_met(count // 4, seed, breaks=True), 0.02, 0, ".1%"
         ),
         at_most("CPU seconds a decision, 2,000 cases, mean", mean_time, 1, 0.1, ".2f"),
         at_most("CPU seconds a decision, 2,000 cases, longest", longest, 1, 0.1, ".2f"),
