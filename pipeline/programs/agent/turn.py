@@ -61,6 +61,10 @@ def generated_files(agent: AgentSettings) -> tuple[str, ...]:
     return PRESETS[agent.preset].generated_files if agent.preset else ()
 
 
+def runs_commands(agent: AgentSettings) -> bool:
+    return not agent.preset or PRESETS[agent.preset].has_shell
+
+
 def run_agent(
     launcher: Launcher,
     agent: AgentSettings,
@@ -69,6 +73,7 @@ def run_agent(
     brief: str,
     context: Mapping[str, Any],
     resume: bool,
+    variables: Mapping[str, str] = {},
 ) -> TurnResult:
     """Give the agent one turn in `checkout.tree`. With `resume` it continues its thread, if that survives in `home`."""
     preset = PRESETS[agent.preset] if agent.preset else None
@@ -80,7 +85,7 @@ def run_agent(
     progress = TurnProgress() if preset else TurnProgress(failure="")
     with launcher.scratch() as scratch:
         stdin = brief.encode(errors="replace")
-        env = _write_inputs(scratch, stdin, context) | {"FOCUS_RESUME": "1" if thread else "0"}
+        env = _write_inputs(scratch, stdin, context) | {**variables, "FOCUS_RESUME": "1" if thread else "0"}
         job = Job(checkout, scratch, env, home, stdin, partial(_read_line, preset, progress, home) if preset else None)
         program = expand(launcher, agent, job, home, thread, context.get("editable", ()))
         if not thread:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pipeline.core.checkpoint import Candidate, Control, Turn
+from pipeline.core.confirmation.planner import rollouts_needed
 from pipeline.core.contract import Budget
 from pipeline.core.errors import FocusError
 from pipeline.core.lease import InProgress
@@ -72,6 +73,18 @@ class AgentTurn:
     def _manifest(self) -> CaseManifest:
         return self.ledger.evidence(self.state.graph.baselines[-1]).manifest
 
+    @property
+    def _reserved_rollouts(self) -> int:
+        """Kept back from a turn: one pass to judge its patch, and the confirmation."""
+        return len(self._manifest.visible_cases) + rollouts_needed(self._manifest)
+
+    def _try_facts(self, agent: AgentSettings, budget: Budget) -> dict[str, Any] | None:
+        cases = len(self._manifest.cases)
+        room = budget.rollout_cap(cases) - self.ledger.spend.rollouts - self._reserved_rollouts
+        if room < 1 or not agents.runs_commands(agent):
+            return None
+        return {"limit": 10, "rollouts": room, "whole": False}
+
     @cached_property
     def _holdout(self) -> Holdout:
         return Holdout.of(self.checkouts, self.step.scope.base_sha, self._manifest)
@@ -105,13 +118,17 @@ class AgentTurn:
         turn = turn.model_copy(update={"holdout_hidden": self._holdout.is_hidden_from(agent, checkout, turn.start_sha)})
         step = self.step.model_copy(update={"turn": turn, "usd": 0.0 if launcher.settings.is_metered(agent) else None})
         snapshots = Snapshots(step, edits, ledger, launcher.settings.forge.lease_seconds, checkout.on_tick)
-        limit = usd_left(budget, ledger.spend, reserved_rollouts=len(self._manifest.cases))
+        limit = usd_left(budget, ledger.spend, self._reserved_rollouts)
         checkout = replace(checkout, on_tick=snapshots.on_tick, on_spend=snapshots.on_spend, usd_limit=limit)
+        shown = ledger.folder / "evidence" / "shown"
+        shown.mkdir(parents=True, exist_ok=True)
+        checkout, variables = replace(checkout, readable=[*checkout.readable, shown]), {"FOCUS_EVIDENCE": str(shown)}
+        brief |= {"tries": self._try_facts(agent, budget)}
         try:
             ledger.begin(step)
             self._last_turn_file.write_text(self._turn_name())
             ended = agents.run_agent(
-                launcher, agent, checkout, home, brief_text(brief), brief, turn.thread == "continued"
+                launcher, agent, checkout, home, brief_text(brief), brief, turn.thread == "continued", variables
             )
         except StageError as interruption:
             error = StageError("agent_lost", str(interruption))
