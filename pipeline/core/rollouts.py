@@ -42,6 +42,7 @@ class Rollout(Shape):
     feedback: str = ""
     differs: bool = False  # of a twin: from the first answer
     withheld: bool = False  # it had feedback, which stayed in `state_dir`
+    has_evidence: bool = False  # or feedback that was cut; the whole of either stays in `state_dir`
     # skipped: the runner skipped the case. blamed, unmeasured: they answer a request that errors left open, and cost
     # nothing. usage: it names no case, and holds the `cost` and `tokens` that gateways metered for a whole launch.
     # void: it names no case, and cancels every earlier row with its key.
@@ -49,15 +50,16 @@ class Rollout(Shape):
 
     @classmethod
     def of(cls, key: RolloutKey, result: Result, *, held_out: bool = False, differs: bool = False) -> "Rollout":
-        """A holdout case's feedback is never kept, and a full score needs none."""
-        perfect = result.scores is not None and rollout_passes(result.scores)
+        """A holdout case's feedback and evidence are never kept, and a full score needs none."""
+        silent = held_out or (result.scores is not None and rollout_passes(result.scores))
         return cls(
             **key._asdict(),
             case=result.case,
             scores=dict(result.scores) if result.scores else None,
             cost=result.cost,
             tokens=result.tokens,
-            feedback="" if perfect or held_out else result.feedback,
+            feedback="" if silent else result.feedback,
+            has_evidence=not silent and bool(result.evidence or result.whole_feedback),
             mark="skipped" if result.skipped else None,
             differs=differs,
         )

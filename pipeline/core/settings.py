@@ -119,6 +119,7 @@ class EvaluatorSettings(Program):
     workers: int = Field(default=1, ge=1, le=256)
     baseline_max_age_hours: NonNegativeFloat = 20
     publish_feedback: bool | None = None
+    evidence: bool = False
 
     @model_validator(mode="after")
     def _listable(self) -> Self:

@@ -87,7 +87,10 @@ class Launches:
             nonlocal in_flight
             for notice in (result for result in results if result.void):
                 self._cancel(key, notice, launched, in_flight)
-            rollouts = [to_rollout(result) for result in results if not result.void]
+            given = [result for result in results if not result.void]
+            rollouts = list(map(to_rollout, given))
+            if not launched.void:
+                self._store.keep_evidence(rollouts, given)
             in_flight -= len(rollouts)
             self._save(rollouts, in_flight, keep=not launched.void)
             self._progress.doing(what, len(asked) - in_flight, len(asked))

@@ -94,6 +94,7 @@ class EvaluationService:
         for result in listing.results:
             key = RolloutKey(0, "holdout" if result.case in held else "gate", self._rollouts.base_sha)
             rollouts.append(Rollout.of(key, result, held_out=result.case in held))
+        self._store.keep_evidence(rollouts, listing.results)
         self._store.add(rollouts, Spend.of_rollouts([rollout.cost for rollout in rollouts]))
         self._store.flush()
         self._rollouts.add(rollouts)

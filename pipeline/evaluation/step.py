@@ -13,6 +13,7 @@ from pipeline.core.gate import planner, verifier
 from pipeline.core.gate.samples import Answer, Side
 from pipeline.core.gate.verdict import Estimate
 from pipeline.core.lease import InProgress
+from pipeline.core.result import Result
 from pipeline.core.rollouts import Answers, Purpose, Rollout, RolloutKey, Rollouts
 from pipeline.core.spend import NO_SPEND, OutOfBudget, Spend
 from pipeline.evaluation.gaps import Gaps
@@ -43,6 +44,11 @@ class _RecordedRound(RolloutStore):
     def add(self, rollouts: Sequence[Rollout], spend: Spend, in_flight: int = 0) -> None:
         step = self._step.model_copy(update={"rollouts": in_flight}) if in_flight else None
         self._ledger.add_rollouts(self._name, rollouts, spend, step)
+
+    def keep_evidence(self, rollouts: Sequence[Rollout], results: Sequence[Result]) -> None:
+        for rollout, result in zip(rollouts, results, strict=True):
+            if rollout.has_evidence:
+                self._ledger.case_evidence(self._name).put(rollout, result)
 
     def end_launch(self, spend: Spend = NO_SPEND) -> None:
         self._ledger.end(spend)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pipeline.core.result import Result
 from pipeline.core.rollouts import Rollout
 from pipeline.core.spend import NO_SPEND, Spend
 
@@ -21,6 +22,9 @@ class RolloutStore:
 
     def add(self, rollouts: Sequence[Rollout], spend: Spend, in_flight: int = 0) -> None:
         self._spend += spend
+
+    def keep_evidence(self, rollouts: Sequence[Rollout], results: Sequence[Result]) -> None:
+        """Before `add`. Each rollout was made from the result at its place."""
 
     def end_launch(self, spend: Spend = NO_SPEND) -> None:
         self._spend += spend

@@ -20,12 +20,13 @@ MAX_BYTES = 64 << 20
 MAX_ELEMENTS = 1_000_000
 MAX_DEPTH = 100
 CHUNK_BYTES = 256 << 10
-KEPT = 8000  # characters at each end of a failure; far more than is shown, so no secret cut in half here is ever seen
+KEPT = 50_000  # characters at each end of a failure
 _UNDECODED = "\ufdd0"  # a noncharacter, standing for bytes that are not UTF-8
 _ESCAPE_REFERENCE = re.compile(r"&#(?:27|x0*1[bB]);")
 _ILLEGAL = re.compile(r"&#0*(?:[0-8]|1[124-9]|2\d|3[01]|x0*(?:[0-8bcefBCEF]|1[\da-fA-F]));|[\ufffe\uffff]")
 # Up to the last place that is inside no colour code and no character reference; the surest kind of place comes first.
 _WHOLE = re.compile(rf".*\n|.*(?=(?:\x1b|{_ESCAPE_REFERENCE.pattern})[\[\]])|.*(?=[&\x1b])|.*", re.DOTALL)
+_FIRST_WORD = re.compile(r"\A\S{1,8000}")
 _IN_LONG_MESSAGE = re.compile(rf'<\w+\s[^<>]*message="[^"<]{{{KEPT},}}+\Z')
 
 
@@ -106,6 +107,14 @@ def _ends(text: str) -> str:
     return text if len(text) <= 2 * KEPT else f"{text[:KEPT]} … {text[-KEPT:]}"
 
 
+def _whole_words_at_ends(text: str) -> str:
+    """As `_ends`, but the words beside the cut go too, since each may be half of a secret."""
+    if len(text) <= 2 * KEPT:
+        return text
+    head, tail = _FIRST_WORD.sub("", text[:KEPT][::-1])[::-1], _FIRST_WORD.sub("", text[-KEPT:])
+    return f"{head} … {tail}"
+
+
 def _refusal(problem: str, fix: str) -> ProgramError:
     return ProgramError(f"The JUnit report {problem}. {fix}.")
 
@@ -143,7 +152,7 @@ class _Collector:
         if tag in _CHILDREN:
             summary, detail = _ends(attributes.get("message", "")).strip(), self._text.getvalue().strip()
             message = detail if summary in detail else f"{summary}\n{detail}".strip()
-            self._found.append(JUnitResult(_CHILDREN[tag], _ends(message).replace(_UNDECODED, "\ufffd")))
+            self._found.append(JUnitResult(_CHILDREN[tag], _whole_words_at_ends(message).replace(_UNDECODED, "\ufffd")))
             self._text = io.StringIO()
         elif tag == "testcase":
             name = self._name(attributes)

@@ -13,6 +13,7 @@ from pipeline.core.rollouts import Rollout
 from pipeline.core.shape import canonical
 from pipeline.core.spend import NO_SPEND, Spend
 from pipeline.record import layout
+from pipeline.record.case_evidence_store import CaseEvidenceStore
 from pipeline.record.ref import RecordRef
 from pipeline.record.writer import Entry, Writer
 
@@ -25,6 +26,7 @@ class Ledger:
         self._writer, self._ref = writer, ref
         self._new_objects: list[str] = []
         self._evidence: Evidence | None = None
+        self._case_evidence: dict[str, CaseEvidenceStore] = {}  # by round
 
     @property
     def spend(self) -> Spend:
@@ -107,6 +109,11 @@ class Ledger:
             if rollout.withheld and (text := local.get(_feedback_key(rollout))):
                 rollouts[at] = rollout.model_copy(update={"feedback": text})
         return rollouts
+
+    def case_evidence(self, round_name: str) -> CaseEvidenceStore:
+        """It stays on this disk, whatever `publish` says."""
+        store = CaseEvidenceStore(self.folder / "evidence" / "measured", round_name)
+        return self._case_evidence.setdefault(round_name, store)
 
     def _feedback_file(self, round_name: str) -> Path:
         return self.folder / f"feedback-{round_name}.jsonl"

@@ -76,7 +76,7 @@ def test_a_huge_failure_takes_little_memory_and_keeps_both_ends(form, line_end):
     finally:
         tracemalloc.stop()
     assert peak < len(data)
-    assert outcome is FAILED and len(message) == 2 * KEPT + 3
+    assert outcome is FAILED and 2 * KEPT - 2000 < len(message) <= 2 * KEPT + 3
     assert message.startswith("😀 firstxxx") and message.split()[-2:] == ["x" * 990 + "\ufffd", "last"]
 
 

@@ -116,7 +116,7 @@ def test_a_line_without_a_case_is_named_after_the_good_ones_are_delivered(projec
 
 def test_a_huge_line_is_passed_over(project):
     evaluator(project, "out.truncate(200 << 20); out.write(b'\\n'); say('A')")
-    with pytest.raises(UnreadableResults, match=r"Line 1 .* over 4 MiB"):
+    with pytest.raises(UnreadableResults, match=r"Line 1 .* over 64 MiB"):
         project.run(["A", "B"])
     assert project.results == [A]
 

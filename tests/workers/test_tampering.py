@@ -74,7 +74,15 @@ def test_forged_and_replayed_results_are_ignored_and_nothing_is_readable(relay, 
 
     relay.instead = instead
     story.run()
-    assert story.timeline() == ["baseline", "candidate", "tests", "challenger", "candidate_gate", "draft_pr"]
+    assert story.timeline() == [
+        "baseline",
+        "candidate",
+        "tests",
+        "challenger",
+        "candidate_gate",
+        "confirmation",
+        "draft_pr",
+    ]
     assert story.checkpoints("baseline")[0]["outcome"] == "gaps_found"
     assert story.status()["spend"]["rollouts"] == len(story.rollouts) == 12
     assert len(told) == 4, "the base and the candidate, on the open and the held-out cases"

@@ -13,7 +13,7 @@ from tests.support.luigid import luigid
 from tests.support.story import ACTOR, KEY
 
 BASELINE = {"attempts": 0}
-TO_A_DRAFT = ["baseline", "candidate", "tests", "challenger", "candidate_gate", "draft_pr"]
+TO_A_DRAFT = ["baseline", "candidate", "tests", "challenger", "candidate_gate", "confirmation", "draft_pr"]
 
 
 def places(story):

@@ -78,6 +78,15 @@ class WorkerPool:
             log.info("%s", line)
 
 
+def _scrubbed(result: Result, secrets: Secrets) -> Result:
+    """A worker does not know all of the controller's secrets."""
+    return result._replace(
+        feedback=secrets.scrub(result.feedback),
+        whole_feedback=secrets.scrub(result.whole_feedback),
+        evidence={secrets.scrub(name): secrets.scrub(text) for name, text in result.evidence.items()},
+    )
+
+
 @dataclass(eq=False)
 class _Shard:
     cases: Sequence[str]
@@ -209,7 +218,7 @@ class _Round:
                 if result.skipped:  # perhaps for want of a tool there; a skip is free to ask for again
                     self._here.append(result.case)
                 else:
-                    fresh.append(result._replace(feedback=self._pool.secrets.scrub(result.feedback)))
+                    fresh.append(_scrubbed(result, self._pool.secrets))
         shard.scored |= any(result.scores for result in fresh)
         if fresh:
             with suppress(LaunchStopped) if self._stopping else nullcontext():  # they are stored before it objects

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from itertools import accumulate
 
 from pipeline.core.errors import FocusError, LuigidDown
 from pipeline.core.result import Result
@@ -16,6 +17,8 @@ from pipeline.evaluation.workers.queue import ShardQueue
 from pipeline.log import describe, log, plain_lines
 
 MAX_REPORT = 500  # results
+MAX_REPORT_TEXT = 2 << 20  # characters of feedback and evidence, after its first result
+MAX_UNSENT_TEXT = 32 << 20
 BEAT_SECONDS = 0.25
 HURRIED_SECONDS = 0.05  # while no program runs
 
@@ -71,16 +74,27 @@ class ShardRunner:
     def _measure(self, measure: Callable[[Grant, OnResults], list[Receipt]], grant: Grant) -> Ending:
         log.info("Measuring %s on %s.", plural(self._total, "case"), grant.order.sha[:12])
         try:
-            return Ending(receipts=tuple(measure(grant, self._results.extend)))
+            return Ending(receipts=tuple(measure(grant, self._add)))
         except _Stopped:
             return Ending(failure="It was stopped.", cut_short=True)
         except (FocusError, OSError) as error:
             log.error("%s", describe(error) if isinstance(error, FocusError) else error)
             return Ending(failure=plain_lines.secrets.scrub(str(error)), cut_short=bool(self._results))
 
+    def _add(self, results: list[Result]) -> None:
+        """Waits while the controller is far behind, so that evidence does not pile up in memory."""
+        self._results.extend(results)
+        while not self._stop and sum(result.text_length for result in self._results[self._have :]) > MAX_UNSENT_TEXT:
+            time.sleep(HURRIED_SECONDS)
+
+    def _next_results(self) -> tuple[Result, ...]:
+        unsent = self._results[self._have : self._have + MAX_REPORT]
+        fitting = sum(length <= MAX_REPORT_TEXT for length in accumulate(result.text_length for result in unsent[1:]))
+        return tuple(unsent[: 1 + fitting])
+
     def _report(self) -> Ending | None:
         ending = self._work.result() if self._work and self._work.done() else None  # first: no result comes after it
-        results = tuple(self._results[self._have : self._have + MAX_REPORT])
+        results = self._next_results()
         ending = ending if self._have + len(results) == len(self._results) else None
         self._sent += 1
         facts = {"granted": bool(self._work), "start": self._have, "results": results, "ending": ending}
@@ -95,6 +109,8 @@ class ShardRunner:
         reply = self._queue.receive(self._shard, Reply)
         if not reply or reply.taker != self._taker or reply.number <= self._answered:
             return None
+        for at in range(self._have, reply.have):  # only their number matters from now on
+            self._results[at] = Result(self._results[at].case, None)
         self._answered, self._have, self._heard_at = reply.number, reply.have, time.monotonic()
         self._stop |= reply.stop
         return reply

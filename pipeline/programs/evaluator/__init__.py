@@ -10,10 +10,12 @@ from secrets import token_hex
 from typing import NamedTuple
 
 from pipeline.core.errors import ProgramError
-from pipeline.core.result import Result
+from pipeline.core.result import MAX_FEEDBACK, Result
+from pipeline.core.scores import rollout_passes
 from pipeline.core.settings import EvaluatorSettings, Program
+from pipeline.core.text import clip
 from pipeline.programs.evaluator.delivery import Delivery
-from pipeline.programs.evaluator.feedback import tidy
+from pipeline.programs.evaluator.feedback import tidy, tidy_evidence, tidy_whole
 from pipeline.programs.evaluator.lines import MAX_CASES, checked_cases, parse_listing
 from pipeline.programs.evaluator.presets import PRESETS
 from pipeline.programs.evaluator.tally import Tally
@@ -122,15 +124,19 @@ class Evaluator:
         return ended
 
     def _kept(self, result: Result, job: Job) -> Result:
-        secrets = self._launcher.secrets
+        secrets, case = self._launcher.secrets, result.case if result.scores else ""
+        whole = tidy_whole(result.feedback, job, secrets, case)
+        feedback, perfect = clip(whole, MAX_FEEDBACK), bool(result.scores and rollout_passes(result.scores))
         return Result(
             result.case,
             result.scores and {secrets.scrub(name): score for name, score in result.scores.items()},
-            tidy(result.feedback, job, secrets, result.case if result.scores else ""),
+            feedback,
             0.0 if self.free else result.cost,
             result.skipped and bool(self._preset or self._junit),  # the plain protocol has no such field
             result.tokens,
             result.void,
+            {} if perfect else tidy_evidence(result.evidence, job, secrets, case),
+            "" if whole == feedback else whole,
         )
 
     @contextmanager
@@ -150,6 +156,7 @@ class Evaluator:
                 program = preset.program(settings, scratch / "plugins", env)
                 variables["FOCUS_PLUGINS"] = str(scratch / "plugins")
                 variables["FOCUS_SEAL"] = token_hex(16)
+                variables["FOCUS_GIVE_EVIDENCE"] = "1" if settings.evidence else ""
             else:
                 program = settings.model_copy(update={"command": (*settings.command, *settings.args)})
             yield program, Job(checkout, scratch, variables)

@@ -9,6 +9,7 @@ from typing import Any
 from pipeline.core.errors import ProgramError
 from pipeline.core.result import Result
 from pipeline.core.text import clean, one_line
+from pipeline.programs.evaluator.outline import as_json, as_text, evidence_fields
 
 MAX_CASES = 200_000
 MAX_ID = 2000  # characters, for a case, a version or a criterion
@@ -55,13 +56,14 @@ def parse_result(line: bytes, number: int) -> Result:
     if type(case) not in (str, int, Decimal):
         raise Malformed(f'has no "case". Name it in every line, as in {EXAMPLE}')
     case, cost, tokens = str(case).strip(), None, _tokens(row.get("tokens"))
+    evidence = evidence_fields(row.get("evidence"))
     try:
         if row.get("cost") is not None:
             cost = _number(row["cost"], sys.float_info.max, '"cost" must be a number of US dollars, 0 or more')
         if row.get("error"):
-            return Result(case, None, _text(row["error"]), cost, tokens=tokens)
-        skipped = row.get("skipped") is True
-        return Result(case, _scores(row.get("scores")), _text(row.get("feedback")), cost, skipped, tokens)
+            return Result(case, None, _text(row["error"]), cost, tokens=tokens, evidence=evidence)
+        scores, skipped = _scores(row.get("scores")), row.get("skipped") is True
+        return Result(case, scores, _text(row.get("feedback")), cost, skipped, tokens, evidence=evidence)
     except Malformed as problem:
         return Result(case, None, f"Line {number:,} of the results: {problem}.", cost, tokens=tokens)
 
@@ -95,16 +97,9 @@ def _scores(scores: Any) -> dict[str, float]:
 
 def _number(value: Any, most: float, rule: str) -> float:
     if not isinstance(value, int | Decimal) or not 0 <= value <= most:  # NaN and Infinity arrive as floats
-        raise Malformed(f"{rule}, but is {value if isinstance(value, Decimal) else _json(value)}")
+        raise Malformed(f"{rule}, but is {value if isinstance(value, Decimal) else as_json(value)}")
     return float(value)
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else _json(value)
-
-
-def _json(value: Any) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False, default=float)
-    except RecursionError:
-        return "(nested too deeply to show)"
+    return "" if value is None else as_text(value)

@@ -8,8 +8,9 @@ from pipeline.core.result import Result
 from pipeline.programs.evaluator.lines import MAX_CASES, Malformed
 from pipeline.programs.launcher import open_output
 
-MAX_LINE = 4 << 20
-MAX_BYTES = 1 << 30
+MAX_LINE = 64 << 20
+MAX_BYTES = 32 << 30  # 20,000 cases, each with all the evidence that is kept
+CHUNK = 1 << 20
 MAX_LINES = 5 * MAX_CASES
 
 
@@ -40,7 +41,7 @@ class Tail:
             return self._offset > 0
         digest = hashlib.sha256()
         with file:
-            while chunk := file.read(min(MAX_LINE, self._offset - file.tell())):
+            while chunk := file.read(min(CHUNK, self._offset - file.tell())):
                 digest.update(chunk)
         return digest.digest() != self._digest.digest()
 
@@ -55,18 +56,18 @@ class Tail:
             while line := file.readline(MAX_LINE):
                 whole = line.endswith(b"\n")
                 if self._offset > MAX_BYTES or self._number >= MAX_LINES:
-                    return self._note(f"is at the limit of {MAX_LINES:,} lines or 1 GiB. Write less")
+                    return self._note(f"is at the limit of {MAX_LINES:,} lines or {MAX_BYTES >> 30} GiB. Write less")
                 if not (whole or finished or len(line) == MAX_LINE):
                     return
                 self._offset += len(line)
-                self._last_line = line
+                self._last_line = line[-CHUNK:]
                 self._digest.update(line)
                 rest_of_overlong, self._overlong = self._overlong, not whole and len(line) == MAX_LINE
                 if rest_of_overlong:
                     continue
                 self._number += 1
                 if self._overlong:
-                    self._note(f"is over {MAX_LINE >> 20} MiB. Leave reply bodies and traces out of it")
+                    self._note(f"is over {MAX_LINE >> 20} MiB. Shorten its `evidence`, of which 1 MiB is kept")
                 elif line.removeprefix(b"\xef\xbb\xbf").strip():
                     yield line
 

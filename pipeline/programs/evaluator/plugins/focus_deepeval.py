@@ -9,13 +9,17 @@ import deepeval.metrics
 import deepeval.test_case
 import pytest
 from deepeval.evaluate.types import TestResult
+from deepeval.test_run.api import LLMApiTestCase
 from deepeval.utils import set_is_running_deepeval
+from focus_protocol import with_evidence
 from focus_pytest import SKIPPED, amendments
 from focus_pytest_controls import bodies
 
 judged: list[Any] = []  # each TestResult of the test in progress
 crashes: list[BaseException] = []
+sent: list[Any] = []  # and each LLMApiTestCase, which also has the tools' calls and the trace
 construct = TestResult.__init__
+update_metric_data = LLMApiTestCase.update_metric_data
 
 
 def remember(self: Any, *args: Any, **kwargs: Any) -> None:
@@ -23,10 +27,39 @@ def remember(self: Any, *args: Any, **kwargs: Any) -> None:
     judged.append(self)
 
 
+def remember_case(self: Any, *args: Any, **kwargs: Any) -> None:
+    update_metric_data(self, *args, **kwargs)
+    if all(each is not self for each in sent):
+        sent.append(self)
+
+
 def amend(result: dict[str, Any]) -> dict[str, Any]:
     metrics = [metric for each in judged for metric in each.metrics_data or ()]
     labels = [label for each in judged for label in getattr(each, "classifications", None) or ()]
-    return {**outcome_of(result, metrics, labels), **cost_of(metrics)}
+    outcome: dict[str, Any] = with_evidence(outcome_of(result, metrics, labels), lambda: evidence_of(metrics))
+    return {**outcome, **cost_of(metrics)}
+
+
+def evidence_of(metrics: list[Any]) -> dict[str, Any]:
+    """Where a test judged several answers, a field lists the value of each."""
+
+    def field(cases: list[Any], name: str) -> Any:
+        values = [plain(value) for case in cases if (value := getattr(case, name, None))]
+        return values[0] if len(values) == 1 else values
+
+    names = {"input": "input", "expected": "expected_output", "output": "actual_output"}
+    return {
+        **{ours: field(judged, theirs) for ours, theirs in names.items()},
+        **{name: field(judged, name) for name in ("turns", "context", "retrieval_context", "metadata")},
+        **{name: field(sent, name) for name in ("tools_called", "expected_tools", "trace")},
+        "metrics": [{key: getattr(each, key) for key in ("name", "score", "threshold", "reason")} for each in metrics],
+    }
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return value.model_dump(exclude_none=True, warnings=False) if hasattr(value, "model_dump") else value
 
 
 def cost_of(metrics: list[Any]) -> dict[str, Any]:
@@ -88,6 +121,7 @@ def pytest_sessionstart() -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup() -> None:
     judged.clear()
+    sent.clear()
     crashes.clear()
 
 
@@ -99,5 +133,6 @@ def pytest_runtest_makereport(call: Any) -> None:
 
 
 TestResult.__init__ = remember
+LLMApiTestCase.update_metric_data = remember_case
 amendments.append(amend)
 bodies.append(wrong_answer)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from focus_protocol import ASKED, LISTING, case_id, write_listing, write_result
+from focus_protocol import ASKED, LISTING, case_id, with_evidence, write_listing, write_result
 from inspect_ai import Task
 from inspect_ai._util.registry import registry_info
 from inspect_ai.dataset import Sample
@@ -138,6 +138,32 @@ def result_of(sample: Any, scorers: int) -> dict[str, Any]:
     return {"scores": scores, "feedback": "\n".join(notes)}
 
 
+def evidence_of(sample: Any) -> dict[str, Any]:
+    notes = [event.data for event in sample.events if event.event == "info"]
+    notes += [event.message.message for event in sample.events if event.event == "logger"]
+    return {
+        "input": sample.input if isinstance(sample.input, str) else list(map(message_of, sample.input)),
+        "choices": sample.choices,
+        "expected": sample.target,
+        "output": sample.output.completion,
+        "trace": list(map(message_of, sample.messages)),
+        "log": notes,
+        "metadata": sample.metadata,
+        "store": sample.store,
+        "scorers": "\n".join(feedback_of(name, score) for name, score in (sample.scores or {}).items()),
+        "traceback": sample.error and sample.error.traceback,
+    }
+
+
+def message_of(message: Any) -> dict[str, Any]:
+    calls = [
+        {"tool": call.function, "arguments": call.arguments} for call in getattr(message, "tool_calls", None) or ()
+    ]
+    error = getattr(message, "error", None)
+    parts = {"role": message.role, "text": message.text, "calls": calls, "error": error and error.message}
+    return {name: part for name, part in parts.items() if part}
+
+
 @hooks(name="focus", description="Reports each sample to the controller.")
 class ResultHooks(Hooks):
     async def on_task_start(self, data: Any) -> None:
@@ -149,7 +175,10 @@ class ResultHooks(Hooks):
         cost = sum(filter(None, costs)) if costs and None not in costs else None
         tokens = sum(usage.total_tokens for usage in sample.model_usage.values()) or None
         result = {**result_of(sample, scorer_counts[task]), "cost": cost, "tokens": tokens}
-        write_result(name_of(task, sample), result, "control" if sample.id in control_ids else "case")
+        if sample.id in control_ids:
+            write_result(name_of(task, sample), result, "control")
+        else:
+            write_result(name_of(task, sample), with_evidence(result, lambda: evidence_of(sample)))
 
 
 engine.eval_resolve_tasks = select

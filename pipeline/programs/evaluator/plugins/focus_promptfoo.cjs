@@ -7,10 +7,13 @@ const { createHash, createHmac, randomUUID } = require("node:crypto");
 const fs = require("node:fs");
 const { createRequire } = require("node:module");
 const path = require("node:path");
+const { inspect } = require("node:util");
 
-const { FOCUS_LISTING, FOCUS_CASES, FOCUS_RESULTS, FOCUS_SEAL } = process.env;
+const { FOCUS_LISTING, FOCUS_CASES, FOCUS_RESULTS, FOCUS_SEAL, FOCUS_GIVE_EVIDENCE } = process.env;
 for (const name of ["FOCUS_CASES", "FOCUS_RESULTS", "FOCUS_SEAL"]) delete process.env[name]; // the code under test shares it
 const MAX_ID = 1000;
+const MAX_TEXT = 1_200_000; // characters; more than the controller keeps, so that it makes the cut that is seen
+const MAX_LAUNCH_BYTES = 256 << 20; // once the results are this large, the rest have no evidence
 const PROVIDER_ERROR = 2;
 const CONTROL_CHECKS = ["equals", "contains", "icontains", "regex", "starts-with", "javascript"];
 const JUDGED = /rubric|factuality|model-graded|g-eval|context-|relevance|similar|classifier|moderation|select-best|webhook/;
@@ -19,6 +22,7 @@ const JUDGE_ERROR =
   /^(API (call |response )?error|Rate limit(ed| exceeded)|No output$|No embedding$|Embedding not found|Unknown error fetching|Could not perform remote grading|Error parsing output|Webhook error|Search rubric evaluation failed|\w*Error:)/;
 
 const rollouts = []; // { id, kind, rows, most, done }; a test's metadata holds its place here
+let written = 0; // bytes of results
 
 const listOf = (value) => [value ?? []].flat();
 const defaultsOf = (suite) => (typeof suite.defaultTest === "object" && suite.defaultTest) || {};
@@ -111,10 +115,46 @@ function report(rollout) {
   // A project's own scoring function decides `pass` and may add scores, so there only a control's assertions count.
   if (rollout.kind === "control" && rollout.rows[0].testCase?.assertScoringFunction && result.scores)
     result.scores = Object.fromEntries(CONTROL_CHECKS.map((type) => [type, result.scores[type] ?? 0]));
-  const body = JSON.stringify({ case: rollout.id, ...result });
+  const perfect = result.scores && Object.values(result.scores).every((score) => score === 1);
+  if (FOCUS_GIVE_EVIDENCE && rollout.kind === "case" && !perfect && written < MAX_LAUNCH_BYTES)
+    result.evidence = evidenceOf(rollout.rows);
+  const body = JSON.stringify({ case: rollout.id, ...result, feedback: bounded(result.feedback), error: bounded(result.error) });
+  written += Buffer.byteLength(body);
   const signature = createHmac("sha256", `${FOCUS_SEAL} ${rollout.kind}`).update(body).digest("hex");
   fs.appendFileSync(FOCUS_RESULTS, `${signature} ${body}\n`);
   Object.assign(rollout, { done: true, rows: [] });
+}
+
+// Of the first row that failed, since a test gives one for each prompt, provider and value of a list.
+function evidenceOf(rows) {
+  const row = rows.find(({ success }) => !success) ?? rows[0];
+  const checks = listOf(row.gradingResult?.componentResults).filter(({ assertion }) => assertion);
+  const { http, ...metadata } = row.response?.metadata ?? {}; // the headers of a reply tell nothing of the case
+  const fields = {
+    input: row.vars ?? row.testCase?.vars,
+    expected: checks.map(({ assertion: { type, value, metric }, pass, reason }) => ({ type, value, metric, pass, reason })),
+    output: row.response?.output,
+    provider: rows.length > 1 ? row.provider?.label || row.provider?.id : undefined,
+    prompt: row.prompt?.raw,
+    metadata,
+  };
+  const isEmpty = (value) => value == null || (typeof value === "object" && !Object.keys(value).length);
+  const given = Object.entries(fields).filter(([, value]) => !isEmpty(value));
+  return Object.fromEntries(given.map(([name, value]) => [name, bounded(value)]));
+}
+
+// As it is; or, if that is too long, both ends of its text, with no half of a secret beside the cut.
+function bounded(value) {
+  let text;
+  try {
+    text = typeof value === "string" ? value : JSON.stringify(value);
+  } catch {
+    return bounded(inspect(value, { depth: 8, maxStringLength: null })); // it has a cycle or a BigInt
+  }
+  if (!(text?.length > MAX_TEXT)) return value;
+  const [head, tail] = [text.slice(0, MAX_TEXT / 2), text.slice(-MAX_TEXT / 2)];
+  const lastWord = head.slice(-8000).split(/\s/).at(-1);
+  return `${head.slice(0, head.length - lastWord.length)} … ${tail.replace(/^\S{1,8000}/, "")}`;
 }
 
 function judgeFailed({ metadata, assertion, reason }) {

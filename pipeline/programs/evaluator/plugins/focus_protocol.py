@@ -11,19 +11,22 @@ import hmac
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from json import dumps, loads  # bound early, as is `write`, since a test may patch its module
-from os import write
+from os import fstat, write
 from pathlib import Path
 from typing import Any
 
 MAX_ID = 1000
-MAX_TEXT = 200_000
+MAX_TEXT = 1_200_000  # characters; more than the controller keeps, so that it makes the cut that is seen
+MAX_LAUNCH_BYTES = 256 << 20  # once the results are this large, the rest have no evidence
+FIRST_WORD = re.compile(r"\A\S{1,8000}")
 
 # Taken out of the environment, which the code under test and its subprocesses share.
 LISTING, CASES, RESULTS, SEAL = (
     os.environ.pop(f"FOCUS_{name}", "") for name in ("LISTING", "CASES", "RESULTS", "SEAL")
 )
+GIVE_EVIDENCE = bool(os.environ.pop("FOCUS_GIVE_EVIDENCE", ""))
 ASKED = Counter(Path(CASES).read_text(encoding="utf-8").split("\n")[:-1])
 OUTPUT = os.open(RESULTS, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
@@ -46,13 +49,36 @@ def cases_in(lines: Iterable[bytes]) -> set[str]:
     return {loads(body)["case"] for signed, _, body in parts if signed == signature("case", body)}
 
 
+def with_evidence(result: dict[str, Any], gather: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """`result` with more evidence, if any is wanted. A full score needs none, and trouble with it costs no score."""
+    perfect = "scores" in result and all(score == 1 for score in result["scores"].values())
+    if perfect or not GIVE_EVIDENCE or fstat(OUTPUT).st_size > MAX_LAUNCH_BYTES:
+        return result
+    try:
+        fields = {name: bounded(value) for name, value in gather().items() if value not in (None, "", [], {})}
+    except Exception as error:  # noqa: BLE001 (the values are the team's own objects)
+        fields = {"note": f"Some evidence could not be gathered: {error!r}"}
+    earlier = result.get("evidence", {})  # it comes first, and stands
+    return {**result, "evidence": {**earlier, **fields, **earlier}}
+
+
+def bounded(value: Any) -> Any:
+    """As plain data; or, if that is too long, both ends of its text."""
+    if not isinstance(value, str):
+        try:
+            text = dumps(value, default=str, ensure_ascii=False)
+        except (TypeError, ValueError):  # a key that is no string, or a cycle
+            text = dumps(str(value))
+        value = loads(text) if len(text) <= MAX_TEXT else text
+    if isinstance(value, str) and len(value) > MAX_TEXT:
+        head, tail = value[: MAX_TEXT // 2], value[-MAX_TEXT // 2 :]
+        return f"{FIRST_WORD.sub('', head[::-1])[::-1]} … {FIRST_WORD.sub('', tail)}"  # no half of a secret is left
+    return value
+
+
 def write_result(case: str, result: dict[str, Any], kind: str = "case") -> None:
     """The other `kind` is "control"."""
-    for key in ("feedback", "error"):
-        text = result.get(key, "")
-        if len(text) > MAX_TEXT:  # cut at spaces, so that no half of a secret is left
-            head, tail = text[: MAX_TEXT // 2].rpartition(" ")[0], text[-MAX_TEXT // 2 :].partition(" ")[2]
-            result = {**result, key: f"{head} … {tail}"}
+    result = {**result, **{key: bounded(result[key]) for key in ("feedback", "error") if key in result}}
     body = dumps({"case": case, **result}, default=str).encode()
     write(OUTPUT, b"%b %b\n" % (signature(kind, body), body))
 

@@ -13,8 +13,19 @@ from pathlib import Path
 from typing import Any
 
 import focus_pytest_controls as controls
+import focus_pytest_evidence as evidence
 import pytest
-from focus_protocol import ASKED, LISTING, OUTPUT, RESULTS, case_id, cases_in, write_listing, write_result
+from focus_protocol import (
+    ASKED,
+    LISTING,
+    OUTPUT,
+    RESULTS,
+    case_id,
+    cases_in,
+    with_evidence,
+    write_listing,
+    write_result,
+)
 
 SKIPPED = {"scores": {"pass": 0}, "feedback": "The test was skipped.", "skipped": True}
 # A project's `addopts` may stop early, shuffle, hand tests to other processes, or share a folder between launches.
@@ -165,6 +176,7 @@ def pytest_runtestloop(session: Any) -> bool | None:
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: Any, nextitem: Any) -> Generator[None, Any, None]:
     reports.clear()
+    evidence.variables.clear()
     entering("setup", item.nodeid)
     failures = item.session.testsfailed
     outcome = yield
@@ -173,8 +185,14 @@ def pytest_runtest_protocol(item: Any, nextitem: Any) -> Generator[None, Any, No
         controls.leave_no_trace(item, nextitem, outcome, reports, failures)
         entering("", "")
     elif not outcome.excinfo:
-        write(case_id(item.nodeid), amended(verdict()))
+        write(case_id(item.nodeid), with_evidence(amended(verdict()), lambda: evidence.of_test(item, reports)))
         entering("", "")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: Any, call: Any) -> None:
+    if call.when == "call" and call.excinfo:
+        evidence.note_variables(item, call.excinfo.tb)
 
 
 def pytest_runtest_logreport(report: Any) -> None:
