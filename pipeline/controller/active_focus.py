@@ -6,15 +6,16 @@ from dataclasses import replace
 from functools import partial
 
 from pipeline.controller.connection import Connection
+from pipeline.controller.requests import open_requests
 from pipeline.core.checkpoint import Draft, Scope
 from pipeline.core.contract import Focus
-from pipeline.core.decide import decide
+from pipeline.core.decide import answer_to_command, decide
 from pipeline.core.errors import ContractError
 from pipeline.core.issue import parse_contract
 from pipeline.core.shape import digest
 from pipeline.core.state import IssueState
 from pipeline.core.step import Observed, ObservedPR, Step
-from pipeline.forge.base import Issue, PullRequest
+from pipeline.forge.base import Comment, Issue, PullRequest
 from pipeline.record.comments import CheckpointComments
 from pipeline.record.layout import pr_branch
 from pipeline.record.ref import RecordRef
@@ -39,6 +40,7 @@ class ActiveFocus:
         self.observed = replace(self.observed, prs=self._read_prs())
         if any(self.state.prs.state_of(number) != "merged" for number in _merged(self.observed.prs)):
             self.observed = replace(self.observed, base_sha=connection.heads(issue.number)[0])  # it may be newer
+        self._read_requests(comments.latest)
 
     @classmethod
     def require(cls, connection: Connection) -> "ActiveFocus":
@@ -60,8 +62,15 @@ class ActiveFocus:
         return baseline.scope if baseline and baseline.scope.unlisted() == scope else scope
 
     def next_step(self) -> Step:
-        observed = replace(self.observed, spend=self.record.spend, lost_commits=self._lost_commits())
-        return decide(self.state, self.focus, self.connection.settings, observed)
+        return decide(self.state, self.focus, self.connection.settings, self.observed_now)
+
+    def next_answer(self) -> Step | None:
+        """The next step, if it is taken for a command in a comment."""
+        return answer_to_command(self.state, self.focus, self.connection.settings, self.observed_now)
+
+    @property
+    def observed_now(self) -> Observed:
+        return replace(self.observed, spend=self.record.spend, lost_commits=self._lost_commits())
 
     def _lost_commits(self) -> set[str]:
         state, best = self.state, self.state.graph.best
@@ -76,9 +85,22 @@ class ActiveFocus:
         budget = self.focus.budget
         self.record.refresh()
         self._read_contract_again()
-        if step.stage == "draft_pr" or any(pr.state == "open" for pr in self.observed.prs):
+        if step.stage == "draft_pr" or self.observed.open_pr:
             self.read_prs_again()
+        self._read_requests(self.connection.forge.comments(self.issue.number))
         return self.next_step() == step and self.focus.budget == budget
+
+    def people_still_want(self, step: Step) -> bool:
+        """As `still_calls_for`, but the contract is not read again."""
+        self.record.refresh()
+        if self.observed.open_pr:
+            self.read_prs_again()
+        self._read_requests(self.connection.forge.comments(self.issue.number))
+        return self.next_step() == step
+
+    def _read_requests(self, comments: Sequence[Comment]) -> None:
+        requests = open_requests(self.connection.forge, self.state, self.issue.number, comments, self.observed.prs)
+        self.observed = replace(self.observed, requests=requests)
 
     def _read_contract_again(self) -> None:
         issue = self.connection.forge.issue(self.issue.number)
@@ -104,7 +126,8 @@ class ActiveFocus:
         """A forge may go on showing a PR's old head for a while, so one that this run has just offered is not read back."""
         others = [pr for pr in self.observed.prs if pr.number != draft.number]
         if all(pr.state == "open" for pr in self.observed.prs if pr.number == draft.number):
-            offered = ObservedPR(draft.number, draft.branch, draft.head_sha, "open", True, draft.url)
+            is_draft = all(pr.draft for pr in self.observed.prs if pr.number == draft.number)
+            offered = ObservedPR(draft.number, draft.branch, draft.head_sha, "open", is_draft, draft.url)
             self.observed = replace(self.observed, prs=[*others, offered])
 
     def _read_prs(self) -> list[ObservedPR]:

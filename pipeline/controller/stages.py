@@ -42,6 +42,8 @@ class Stages:
     def place_of(self, stage: Stage, number: int = 0) -> InProgress:
         """The scope of a stage, and the checkpoint that it rests on."""
         latest = self._state.graph.baseline
+        if stage == "candidate" and latest and self._state.graph.revision:  # it stays on the base of its PR
+            return InProgress(scope=latest.scope, stage=stage, attempt=number, inputs=(latest.id,))
         if stage == "candidate" or not number:
             scope = self._active.scope.unlisted() if stage == "baseline" else self._active.scope
             return InProgress(scope=scope, stage=stage, attempt=number, inputs=(latest.id,) if latest else ())
@@ -52,6 +54,8 @@ class Stages:
         )
 
     def run(self, step: Step, place: InProgress) -> StageResult:
+        if self._may_pay_unchecked(step) and not self._active.people_still_want(step):
+            return Superseded()
         if step.stage == "baseline":
             return self.measure_base(place)
         stages = {
@@ -68,6 +72,12 @@ class Stages:
             if error.kind != "policy_violation":
                 raise
             return Failed(error, saved_sha=place.candidate_sha)  # a void launch; the repair goes on from that commit
+
+    def _may_pay_unchecked(self, step: Step) -> bool:
+        """A confirmation and a PR read everything again themselves. So does a turn, but only after its brief."""
+        if step.stage == "tests":
+            return self._settings.tests is not None
+        return step.stage in ("baseline", "challenger") or step.turn is not None
 
     def measure_base(
         self, place: InProgress, imported: Measurement | None = None, *, with_tests: bool = True

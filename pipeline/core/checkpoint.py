@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import Field, ValidationError
 
+from pipeline.core.commands import Word
 from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.errors import RecordError
 from pipeline.core.gate.verdict import Estimate, Finding, RolloutsUsed, Verdict
@@ -40,7 +41,20 @@ STAGE_ORDER: tuple[Stage, ...] = (
     "draft_pr",
 )
 Outcome = Literal["candidate_accepted", "candidate_rejected", "no_candidate", "run_error"]
-Action = Literal["wait", "pause", "resume", "triage", "hand-off", "stop", "merged", "reopened", "offer"]
+Action = Literal[
+    "wait",
+    "pause",
+    "resume",
+    "triage",
+    "hand-off",
+    "stop",
+    "merged",
+    "reopened",
+    "offer",
+    "decline",
+    "revise",
+    "not_revised",
+]
 Cause = Literal["resume_limit", "failures", "agent_gone", "work_gone", "no_agent_left", "pr_closed", "holdout"]
 Sha = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
@@ -68,6 +82,7 @@ class Turn(Shape):
     case: str | None = None  # the one that a narrow schedule picked
     tokens: int | None = None  # where a preset reports them
     holdout_hidden: bool = False  # it was shown that the agent could read no holdout case
+    revises: int | None = None  # the PR on which changes were asked for
 
 
 class _Artifact(Shape):
@@ -198,6 +213,16 @@ class RunError(_Artifact):
     notes: StoredObject | None = None
 
 
+class Request(Shape):
+    """One thing that a writer asks for on the forge. A review that requests changes asks for `revise`."""
+
+    thread: int  # the issue or PR
+    source: str  # the comment or review, as in "comment 12"
+    author: str
+    word: Word
+    words: tuple[Word, ...]  # all that the source asked for when it was read; if an edit changes them, none counts
+
+
 class Control(_Artifact):
     kind: Literal["control"] = "control"
     action: Action
@@ -205,13 +230,16 @@ class Control(_Artifact):
     cause: Cause | None = None
     cap: Cap | None = None
     need: Need | None = None
-    pr: int | None = None
+    pr: int | None = None  # it was merged, closed or reopened
+    revises: int | None = None  # the PR whose revision begins or fails
+    requests: tuple[Request, ...] = ()  # those that it answers
 
 
 class Notification(_Artifact):
     kind: Literal["notification"] = "notification"
     key: str
     reminder: bool = False  # about a long wait; kept in the record alone, so that waiting adds no comment
+    replied_on: int | None = None  # it is no chat message, but a reply on this PR; kept in the record alone too
 
 
 Artifact = (
@@ -306,7 +334,12 @@ class Checkpoint(Shape):
 
     @property
     def needs_comment(self) -> bool:
-        return not (isinstance(self.artifact, Notification) and self.artifact.reminder)
+        match self.artifact:
+            case Notification(reminder=reminder, replied_on=replied_on):
+                return not (reminder or replied_on)
+            case Control(action="decline", requests=requests):  # one that was written on a PR is answered there
+                return any(request.thread == self.issue for request in requests)
+        return True
 
     def of(self, kind: type[A]) -> A:
         """The artifact, as the type that the caller knows it to have."""

@@ -1,15 +1,19 @@
 """`decide`: the next step, from the state, the contract, the settings and what this run has seen. Nothing else chooses one."""
 
-from pipeline.core.checkpoint import Baseline, Control, Stage, Turn
+from pipeline.core.checkpoint import Baseline, Control, Request, Stage, Turn
 from pipeline.core.confirmation.result import MAX_HOLDOUT_LOOKS, Claim
 from pipeline.core.contract import Focus
+from pipeline.core.revision import claim_to_confirm, why_failed
 from pipeline.core.settings import AgentSettings, Settings
 from pipeline.core.spend import Need, OutOfBudget, shortfall
 from pipeline.core.stage_errors import ERROR_RULES, MAX_PAID_FAILURES
 from pipeline.core.state import IssueState
-from pipeline.core.state.attempt import Attempt
+from pipeline.core.state.attempt import Attempt, Revision
+from pipeline.core.steering import best_on_offer, control_for, decline
 from pipeline.core.step import Change, Observed, ObservedPR, Step, record_control, rest, stop_control, triage
 from pipeline.core.text import plural
+
+__all__ = ["answer_to_command", "best_on_offer", "decide", "error_ends_run"]
 
 _AFTER_CHANGE: dict[Change, Step] = {
     "deactivated": rest("no_active_focus", "The Focus is no longer active. All work so far is saved."),
@@ -23,6 +27,7 @@ _STAGE_SAYS: dict[Stage, str] = {
     "confirmation": "Measure attempt {} afresh, beside the base.",
     "draft_pr": "Offer attempt {} as a Draft PR.",
 }
+MAX_REQUESTS = 20  # that one checkpoint answers; it must fit in a comment
 _PROBE_FAILS = "The probe fails. Each run probes again, and pays for nothing until it passes."
 
 
@@ -30,9 +35,19 @@ def decide(state: IssueState, focus: Focus, settings: Settings, observed: Observ
     """The first rule that has an answer wins."""
     if observed.change:
         return _AFTER_CHANGE[observed.change]
-    step = (
+    if answer := answer_to_command(state, focus, settings, observed):
+        return answer
+    step = _work(state, focus, settings, observed)
+    if step.is_rest and step.status in ("budget_spent", "criteria_met") and not state.graph.revision:
+        step = _decline_revisions(state, observed, "The PR conflicts with the base, and its repair has stopped") or step
+    return _after_probe(step, state, settings, observed)
+
+
+def _work(state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step:
+    return (
         _held_by_a_person(state, focus)
         or _pr_news(state, observed)
+        or _revision(state, focus, settings, observed)
         or _awaiting_review(state, observed)
         or _failing_at_a_cost(state)
         or _offer_asked(state, focus)
@@ -42,7 +57,6 @@ def decide(state: IssueState, focus: Focus, settings: Settings, observed: Observ
         or _resumes_used_up(state, settings)
         or _search(state, focus, settings, observed)
     )
-    return _after_probe(step, state, settings, observed)
 
 
 def error_ends_run(state: IssueState, observed: Observed) -> bool:
@@ -70,12 +84,6 @@ def _after_probe(step: Step, state: IssueState, settings: Settings, observed: Ob
     return record_control("waiting", Control(action="wait", message=_PROBE_FAILS))
 
 
-def best_on_offer(state: IssueState, focus: Focus) -> Attempt | None:
-    """The best so far, if it was measured against this contract and no PR has held it."""
-    best = state.graph.best_to_offer
-    return best if best and not best.draft and best.baseline.focus_digest == focus.digest else None
-
-
 def _stage(stage: Stage, attempt: Attempt, claim: Claim = "met") -> Step:
     return Step(_STAGE_SAYS[stage].format(attempt.number), stage=stage, attempt=attempt.number, claim=claim)
 
@@ -84,11 +92,105 @@ def _stop(spent: OutOfBudget) -> Step:
     return record_control("budget_spent", stop_control(spent))
 
 
+# What people ask for on the forge
+
+
+def answer_to_command(state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step | None:
+    """For the oldest that has none. Requests to revise an open PR wait for their turn, in `_revision`."""
+    waiting = _revision_requests(state, observed)
+    request = next((each for each in observed.requests if state.requests.is_open(each) and each not in waiting), None)
+    if not request:
+        return None
+    if request.word == "resume" and (due := _work(state, focus, settings, observed)).control and due.status == "triage":
+        return due  # no run has recorded it yet, and it is what the person means to resume from
+    return _answer(control_for(request.word, state, focus, observed), request)
+
+
+def _answer(control: Control, *requests: Request) -> Step:
+    first = requests[0]
+    asks = "an unknown command" if first.word == "unknown" else f"`{first.word}`"
+    says = f"{'Decline' if control.action == 'decline' else 'Act on'} {asks}, which {first.author} asks for in {first.source}."
+    return Step(says, control=control.model_copy(update={"requests": requests}))
+
+
+def _revision_requests(state: IssueState, observed: Observed) -> list[Request]:
+    if not observed.open_pr:
+        return []
+    return [each for each in observed.requests if each.word == "revise" and state.requests.is_open(each)]
+
+
+def _decline_revisions(state: IssueState, observed: Observed, why: str) -> Step | None:
+    requests = _revision_requests(state, observed)[:MAX_REQUESTS]
+    return _answer(decline(f"{why}. The PR stays as it is."), *requests) if requests else None
+
+
+def _revision(state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step | None:
+    """All requests that are waiting share one revision. The repair of a conflict goes first."""
+    if revision := state.graph.revision:
+        return _revision_step(revision, state, focus, settings, observed)
+    pr, requests = observed.open_pr, _revision_requests(state, observed)[:MAX_REQUESTS]
+    if not (pr and requests and pr.number in state.prs.offered) or _is_ours_to_repair(pr, state):
+        return None
+    if why := _bars_revision(state.prs.offered[pr.number], state, focus, settings, observed):
+        return _decline_revisions(state, observed, why)
+    if spent := _no_budget_for_a_turn(state, focus, observed, charged=True, may_stall=False):
+        why = f"A revision does not fit the budget. Raise `budget.{spent.cap}`, then write `/focus revise`"
+        return _decline_revisions(state, observed, why)
+    message = f"Attempt {state.graph.next_number} is to make the changes asked for on PR {pr.number}."
+    return _answer(Control(action="revise", revises=pr.number, message=message), *requests)
+
+
+def _bars_revision(
+    held: Attempt, state: IssueState, focus: Focus, settings: Settings, observed: Observed
+) -> str | None:
+    """`held` is the attempt in the PR. Its revision is made and measured on the same base, wherever that branch now is."""
+    pr, latest = observed.open_pr, state.graph.baselines[-1]
+    if not (pr and state.graph.offering(pr.head_sha)):
+        return "A person has pushed to the PR, and the controller never overwrites their commit"
+    measured = latest.scope, latest.focus_digest, latest.of(Baseline).programs
+    if measured != (held.baseline.scope, focus.digest, settings.programs_digest()):
+        return (
+            "The contract, the evaluation or the baseline has changed since the PR was measured. To have the changes "
+            "made in a new PR, close this one and write `/focus resume`"
+        )
+    return None if settings.agents else "There is no agent. Add [[agents]]"
+
+
+def _revision_step(revision: Revision, state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step:
+    attempt, stop = state.graph.attempts.get(revision.attempt), state.controls.stop
+    why = _bars_revision(revision.parent, state, focus, settings, observed)
+    if not why and attempt and (failure := why_failed(attempt, state)):
+        why = f"{failure}. Write `/focus revise` to try again"
+    if why:
+        message = f"{why}. PR {revision.pr} stays as it is."
+        return record_control("working", Control(action="not_revised", revises=revision.pr, message=message))
+    if stop and _still_binds(stop.of(Control), state, focus, observed):
+        return rest("budget_spent", stop.of(Control).message)
+    if not attempt:
+        return _revision_turn(revision, state, focus, settings, observed)
+    if not attempt.gate:
+        return _stage(attempt.next_stage, attempt)
+    claim = claim_to_confirm(attempt)
+    return _stage("confirmation", attempt, claim) if claim else _stage("draft_pr", attempt)
+
+
+def _revision_turn(revision: Revision, state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step:
+    if spent := _no_budget_for_a_turn(state, focus, observed, charged=True, may_stall=False):
+        return _stop(spent)
+    agent = _next_agent(state, settings)
+    if isinstance(agent, Step):  # a person has asked for this turn, so it needs no triage
+        agent = settings.agents[0]
+    turn = _turn(state, agent, charged=True).model_copy(update={"revises": revision.pr})
+    says = f"Ask {agent.name} to revise PR {revision.pr}, in attempt {revision.attempt}."
+    return Step(says, stage="candidate", attempt=revision.attempt, turn=turn)
+
+
 # What holds the work back
 
 
 def _held_by_a_person(state: IssueState, focus: Focus) -> Step | None:
-    if _offer_asked(state, focus) and not state.failures.too_costly:  # a person's later word
+    offer_is_last_word = _offer_asked(state, focus) and not state.controls.paused_since_offer
+    if offer_is_last_word and not state.failures.too_costly:
         return None
     if state.controls.paused:
         return rest("paused", "Paused by a person. Run `focus resume` to go on.")
@@ -124,10 +226,13 @@ def _pr_changed(pr: ObservedPR) -> Step:
     return triage("pr_closed", f"PR {pr.number} was closed without a merge. Say on it what should change", pr.number)
 
 
+def _is_ours_to_repair(pr: ObservedPR, state: IssueState) -> bool:
+    return pr.conflicts and pr.draft and state.graph.offering(pr.head_sha) is not None
+
+
 def _awaiting_review(state: IssueState, observed: Observed) -> Step | None:
     for pr in observed.prs:
-        ours_to_repair = pr.conflicts and pr.draft and state.graph.offering(pr.head_sha)
-        if pr.state == "open" and not ours_to_repair:
+        if pr.state == "open" and not _is_ours_to_repair(pr, state):
             note = " It conflicts with the base, but a person has taken it over." if pr.conflicts else ""
             return rest("awaiting_review", f"The PR is waiting for review: {pr.url}{note}")
     return None
@@ -243,7 +348,16 @@ def _next_turn(state: IssueState, focus: Focus, settings: Settings, observed: Ob
     agent = _next_agent(state, settings)
     if isinstance(agent, Step):
         return agent
-    turn = Turn(
+    turn = _turn(state, agent, charged)
+    says = f"Ask {agent.name} for attempt {number}."
+    if turn.resume:
+        says = f"Resume {agent.name} in attempt {number} ({turn.resume} of {settings.repair.resume_limit})."
+    return Step(says, stage="candidate", attempt=number, turn=turn)
+
+
+def _turn(state: IssueState, agent: AgentSettings, charged: bool) -> Turn:
+    repair = state.repair
+    return Turn(
         repair=repair.last_turn.repair if repair.last_turn else f"repair-{repair.begun + 1}",
         agent=agent.name,
         model=agent.model,
@@ -252,17 +366,15 @@ def _next_turn(state: IssueState, focus: Focus, settings: Settings, observed: Ob
         charged=charged,
         start_sha=repair.saved.sha if repair.saved else state.graph.parent_sha,
     )
-    says = f"Ask {agent.name} for attempt {number}."
-    if turn.resume:
-        says = f"Resume {agent.name} in attempt {number} ({turn.resume} of {settings.repair.resume_limit})."
-    return Step(says, stage="candidate", attempt=number, turn=turn)
 
 
-def _no_budget_for_a_turn(state: IssueState, focus: Focus, observed: Observed, charged: bool) -> OutOfBudget | None:
+def _no_budget_for_a_turn(
+    state: IssueState, focus: Focus, observed: Observed, charged: bool, may_stall: bool = True
+) -> OutOfBudget | None:
     """No turn is bought whose patch could not be measured and confirmed."""
     if charged and state.graph.attempts_used >= focus.budget.attempts:
         return OutOfBudget("attempts")
-    if charged and state.graph.stall >= focus.budget.stall:
+    if charged and may_stall and state.graph.stall >= focus.budget.stall:
         return OutOfBudget("stall")
     baseline = state.graph.baselines[-1].of(Baseline)
     need = Need(turns=1, rollouts=baseline.cases + baseline.reserved, cases=baseline.cases + baseline.held_out)

@@ -1,7 +1,9 @@
-"""From an issue's body to its contract."""
+"""From an issue's body to its contract and its prose."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -21,25 +23,46 @@ _FENCE = re.compile(r"( *)(`{3,}|~{3,})[ \t]*([^`]*)")
 _KEY = re.compile(r"""(^|[{,])[ \t]*(["']?)focus\2[ \t]*[:：]""", re.M | re.I)  # noqa: RUF001
 
 
-def _blocks(body: str) -> list[tuple[int, str]]:
-    """Each fenced YAML, JSON or unlabelled block, with the number of the line before its first."""
-    blocks: list[tuple[int, list[str]]] = []
-    opened: re.Match[str] | None = None
-    lines: list[str] = []
-    hidden = False  # in an HTML comment, where an issue template keeps its example
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", body), 1):
-        fence = _FENCE.fullmatch(line.rstrip())
-        if not opened and (hidden or line.lstrip().startswith("<!--")):
-            hidden = "-->" not in line
-        elif not opened:
-            opened, lines = fence, []
-            if fence and fence[3].lower().partition(" ")[0] in ("", "yaml", "yml", "json"):
-                blocks.append((number, lines))
-        elif fence and not fence[3] and fence[2].startswith(opened[2]):
-            opened = None
+class Line(NamedTuple):
+    number: int
+    text: str
+    block: int  # in a fenced block, fences included: the number of its first line. Otherwise 0
+    is_fence: bool
+    is_hidden: bool  # in an HTML comment, where an issue template keeps its example
+
+
+def markdown_lines(body: str) -> Iterator[Line]:
+    block, opening, hidden = 0, "", False
+    for number, text in enumerate(re.split(r"\r\n|\r|\n", body.removeprefix("\ufeff")), 1):
+        fence = _FENCE.fullmatch(text.rstrip())
+        if not block and (hidden or text.lstrip().startswith("<!--")):
+            hidden = "-->" not in text
+            yield Line(number, text, 0, is_fence=False, is_hidden=True)
+        elif fence and not block:
+            block, opening = number, fence[2]
+            yield Line(number, text, block, is_fence=True, is_hidden=False)
+        elif fence and not fence[3] and fence[2].startswith(opening):
+            yield Line(number, text, block, is_fence=True, is_hidden=False)
+            block = 0
         else:
-            lines.append(line.removeprefix(opened[1]))
-    return [(number, "\n".join(lines)) for number, lines in blocks]
+            yield Line(number, text, block, is_fence=False, is_hidden=False)
+
+
+def _blocks(body: str) -> Iterator[tuple[int, str]]:
+    """Each fenced YAML, JSON or unlabelled block, with the number of the line before its first."""
+    # Browsers and chat tools turn indentation into no-break spaces.
+    body = re.sub(r"(?m)^[ \xa0\u3000]+|(?<=[:,-])\xa0", lambda found: " " * len(found[0]), body)
+    for block, (first, *rest) in groupby(markdown_lines(body), lambda line: line.block):
+        fence = _FENCE.fullmatch(first.text.rstrip()) if block else None
+        if fence and fence[3].lower().partition(" ")[0] in ("", "yaml", "yml", "json"):
+            yield block, "\n".join(line.text.removeprefix(fence[1]) for line in rest if not line.is_fence)
+
+
+def prose(body: str) -> str:
+    """What the body shows outside its contract."""
+    contracts = {block for block, text in _blocks(body) if _KEY.search(text)}
+    lines = (line.text for line in markdown_lines(body) if not line.is_hidden and line.block not in contracts)
+    return "\n".join(lines).strip()
 
 
 def _compose(text: str, offset: int) -> Node | None:
@@ -98,9 +121,6 @@ def _explain(problems: dict[FieldPath, str], lines: dict[FieldPath, int]) -> str
 def parse_contract(body: str) -> Focus:
     if len(body) > MAX_BODY:
         raise ContractError(f"the body is over {MAX_BODY:,} characters. Shorten it.")
-    body = body.removeprefix("\ufeff")
-    # Browsers and chat tools turn indentation into no-break spaces.
-    body = re.sub(r"(?m)^[ \xa0\u3000]+|(?<=[:,-])\xa0", lambda found: " " * len(found[0]), body)
     found = []
     for offset, text in _blocks(body):
         node = _compose(text, offset) if _KEY.search(text) else None

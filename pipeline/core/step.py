@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pipeline.core.checkpoint import Cause, Control, Stage, Turn
+from pipeline.core.checkpoint import Cause, Control, Request, Stage, Turn
 from pipeline.core.confirmation.result import Claim
 from pipeline.core.spend import OutOfBudget, Spend
 from pipeline.core.state.attempt import Work
@@ -38,6 +38,11 @@ class Observed:
     probe_passed: bool | None = None  # None until this run has probed
     change: Change | None = None  # what happened to the Focus or its PR while the run was at work
     lost_commits: Collection[str] = ()  # saved work that the record no longer has
+    requests: Sequence[Request] = ()  # by writers, in the order written; some may have been answered since
+
+    @property
+    def open_pr(self) -> ObservedPR | None:
+        return next((pr for pr in self.prs if pr.state == "open"), None)
 
 
 @dataclass(frozen=True)

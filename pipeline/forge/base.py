@@ -1,8 +1,10 @@
 """The little that the controller needs from a forge. A failure raises `ForgeError`, and is never an empty list."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
+
+RemarkKind = Literal["comment", "review", "changes_requested", "approved", "line"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,27 @@ class Comment:
     body: str
     author: str
     url: str
+    at: float = field(default=0.0, compare=False)  # when it was written, in seconds since 1970
+
+    @property
+    def name(self) -> str:
+        """Unique within its issue or pull request."""
+        return f"comment {self.id}"
+
+
+@dataclass(frozen=True)
+class Remark(Comment):
+    """On a pull request. A review that was dismissed, or that takes no side, is of the kind `review`."""
+
+    kind: RemarkKind = "comment"
+    path: str = ""
+    line: int | None = None
+
+    @property
+    def name(self) -> str:
+        """A forge numbers comments, reviews and line comments apart."""
+        noun = {"comment": "comment", "line": "line comment"}.get(self.kind, "review")
+        return f"{noun} {self.id}"
 
 
 @dataclass(frozen=True)
@@ -40,6 +63,11 @@ class PullRequest:
     title: str
     body: str
     url: str
+
+
+def is_person(login: str) -> bool:
+    """A bot may pass on anyone's words, and every workflow of a repository shares one account."""
+    return bool(login) and not login.endswith("[bot]")
 
 
 class Forge(Protocol):
@@ -76,10 +104,16 @@ class Forge(Protocol):
         """Open a draft from `head` into the base, or return the open one from `head`. Never opens two."""
 
     def update(self, number: int, title: str, body: str) -> None:
-        """Rewrite a draft's text; it stays a draft."""
+        """Rewrite a pull request's text. A draft stays a draft, and one that is ready stays ready."""
 
-    def reviews(self, number: int) -> list[Comment]:
-        """What anyone wrote on a pull request: comments, reviews and line comments."""
+    def conversation(self, number: int) -> list[Remark]:
+        """The comments and sent reviews of a pull request that `pull_requests` has just given, oldest first.
+
+        An idle run asks for it, so it takes as few requests as the forge allows.
+        """
+
+    def reviews(self, number: int) -> list[Remark]:
+        """The conversation with its line comments, each just before the review that it belongs to."""
 
     def commit_url(self, sha: str) -> str | None:
         """Where a person can see a commit; None where the forge has no pages."""

@@ -11,6 +11,7 @@ from pipeline.core.settings import Settings
 from pipeline.core.text import Secrets
 from pipeline.forge import wire
 from pipeline.forge.api import RETRY, Body, Query, Refused
+from pipeline.forge.base import Remark
 from pipeline.forge.hosted import Hosted
 from pipeline.retry import TransientError
 
@@ -26,6 +27,11 @@ class _Team(wire.Wire):
         return self.permission in ("owner", "admin") or (self.units_map or {}).get("repo.code") == "write"
 
 
+class _LineComment(wire.Comment):
+    position: int = 0  # the line in the new file,
+    original_position: int = 0  # or else in the old one
+
+
 class Gitea(Hosted):
     HEADERS: ClassVar[Mapping[str, str]] = {"Accept": "application/json"}
     PAGE: ClassVar[Query] = {"limit": 50}
@@ -35,10 +41,14 @@ class Gitea(Hosted):
         if not (url := settings.forge.api_url):
             raise SettingsError('kind = "gitea" needs `api_url` under [forge], as in "https://git.example.com".')
         super().__init__(settings, secrets, before_write, f"{url.removesuffix('/api/v1')}/api/v1")
+        self._silent_pulls: set[int] = set()  # when they were last listed, nobody had commented on or reviewed these
 
     def update(self, number: int, title: str, body: str) -> None:
         draft = self._api.get(wire.PullRequest, f"{self._path}/pulls/{number}").draft
         super().update(number, f"WIP: {title}" if draft else title, body)
+
+    def conversation(self, number: int) -> list[Remark]:
+        return [] if number in self._silent_pulls else super().conversation(number)
 
     def _is_writer(self, login: str) -> bool:
         """Only an administrator may ask outright. Others see the assignees: the writers, and every team's members."""
@@ -82,7 +92,9 @@ class Gitea(Hosted):
     def _pulls(self, heads: Sequence[str]) -> list[wire.PullRequest]:
         self._wait_until_not_empty()
         query = {**self.PAGE, "state": "all", "sort": "oldest"}  # there is no filter by head
-        return [_plain(pull) for pull in self._api.every(wire.PullRequest, f"{self._path}/pulls", query)]
+        pulls = self._api.every(wire.PullRequest, f"{self._path}/pulls", query)
+        self._silent_pulls = {pull.number for pull in pulls if not (pull.comments or pull.review_comments)}
+        return [_plain(pull) for pull in pulls]
 
     def _draft(self, title: str) -> Body:
         return {"title": f"WIP: {title}"}
@@ -92,9 +104,14 @@ class Gitea(Hosted):
             raise ForgeError(f"{pull.html_url} is not a draft. Add `WIP:` to Gitea's WORK_IN_PROGRESS_PREFIXES.")
         return _plain(pull)
 
-    def _line_comments(self, number: int, reviews: list[wire.Comment]) -> list[wire.Comment]:
-        paths = (f"{self._path}/pulls/{number}/reviews/{one.id}/comments" for one in reviews if one.comments_count)
-        return [comment for path in paths for comment in self._api.every(wire.Comment, path, {})]
+    def _conversation(self, number: int) -> list[wire.Comment]:
+        reviews = self._api.every(wire.Comment, f"{self._path}/pulls/{number}/reviews", self.PAGE)
+        return sorted([*self._comments(number), *reviews], key=lambda each: each.at)
+
+    def _line_comments(self, number: int, conversation: list[wire.Comment]) -> list[wire.Comment]:
+        paths = (f"{self._path}/pulls/{number}/reviews/{one.id}/comments" for one in conversation if one.comments_count)
+        lines = (line for path in paths for line in self._api.every(_LineComment, path, {}))
+        return [line.model_copy(update={"line": line.position or line.original_position or None}) for line in lines]
 
 
 def _plain(pull: wire.PullRequest) -> wire.PullRequest:

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError, model_validator
 
 from pipeline.core.errors import SettingsError
 from pipeline.core.settings import Settings, Url
@@ -21,6 +21,18 @@ class _Viewer(wire.Wire):
 
 class _Answer(wire.Wire):
     data: _Viewer
+
+
+class _Event(wire.Wire):
+    """One entry of a timeline. Most kinds, such as commits and labels, hold nothing that a person wrote."""
+
+    written: wire.Comment | None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_written(cls, event: Any) -> dict[str, Any]:
+        is_written = isinstance(event, dict) and event.get("event") in ("commented", "reviewed")
+        return {"written": event if is_written else None}
 
 
 def endpoint(api_url: str | None) -> tuple[str, float]:
@@ -64,8 +76,7 @@ class GitHub(Hosted):
         return f"{login.removesuffix('[bot]')}[bot]"
 
     def _is_writer(self, login: str) -> bool:
-        # A bot may pass on anyone's words, and every workflow of a repository shares one account.
-        return not login.endswith("[bot]") and self._has_write_permission(login)
+        return self._has_write_permission(login)
 
     def _pulls(self, heads: Sequence[str]) -> list[wire.PullRequest]:
         owner = self._repo.full_name.partition("/")[0]  # without it, the filter is ignored
@@ -75,5 +86,9 @@ class GitHub(Hosted):
     def _draft(self, title: str) -> Body:
         return {"title": title, "draft": True}
 
-    def _line_comments(self, number: int, reviews: list[wire.Comment]) -> list[wire.Comment]:
+    def _conversation(self, number: int) -> list[wire.Comment]:
+        events = self._api.every(_Event, f"{self._path}/issues/{number}/timeline", self.PAGE)
+        return [event.written for event in events if event.written]
+
+    def _line_comments(self, number: int, conversation: list[wire.Comment]) -> list[wire.Comment]:
         return self._api.every(wire.Comment, f"{self._path}/pulls/{number}/comments", self.PAGE)

@@ -12,7 +12,7 @@ from pipeline.core.settings import Settings
 from pipeline.core.text import Secrets
 from pipeline.forge import wire
 from pipeline.forge.api import Api, Body, Query, Refused, origin
-from pipeline.forge.base import Comment, Issue, PullRequest, Repository
+from pipeline.forge.base import Comment, Issue, PullRequest, Remark, Repository, is_person
 from pipeline.forge.token import Token
 
 MAX_BYTES = 262_144  # GitHub's limit for a comment; far above it, Gitea hangs
@@ -47,7 +47,11 @@ class Hosted(ABC):
         """The fields that open a pull request as a draft with this title."""
 
     @abstractmethod
-    def _line_comments(self, number: int, reviews: list[wire.Comment]) -> list[wire.Comment]: ...
+    def _conversation(self, number: int) -> list[wire.Comment]:
+        """Comments and reviews, oldest first."""
+
+    @abstractmethod
+    def _line_comments(self, number: int, conversation: list[wire.Comment]) -> list[wire.Comment]: ...
 
     def repository(self) -> Repository:
         repo = self._repo
@@ -63,7 +67,7 @@ class Hosted(ABC):
 
     def can_write(self, login: str) -> bool:
         if login not in self._writers:
-            self._writers[login] = bool(login) and self._is_writer(login)
+            self._writers[login] = is_person(login) and self._is_writer(login)
         return self._writers[login]
 
     def issues(self) -> list[Issue]:
@@ -136,11 +140,19 @@ class Hosted(ABC):
         # Sent twice, an edit does no harm, so there is nothing to look for.
         self._api.write(wire.PullRequest, "PATCH", f"{self._path}/pulls/{number}", fields, lambda: None)
 
-    def reviews(self, number: int) -> list[Comment]:
-        reviews = self._api.every(wire.Comment, f"{self._path}/pulls/{number}/reviews", self.PAGE)
-        sent = [review for review in reviews if review.state != "PENDING"]
-        written = [*self._comments(number), *sent, *self._line_comments(number, sent)]
-        return [comment.value() for comment in written if comment.body]
+    def conversation(self, number: int) -> list[Remark]:
+        return [each.remark() for each in self._sent(number)]
+
+    def reviews(self, number: int) -> list[Remark]:
+        sent = self._sent(number)
+        review_places = {each.id: place for place, each in enumerate(sent) if each.state}
+
+        def place_of(line: wire.Comment) -> int:
+            by_time = sum(each.at <= line.at for each in sent)
+            return review_places.get(line.pull_request_review_id or 0, by_time)
+
+        lines = [(place_of(line), line) for line in self._line_comments(number, sent)]
+        return [each.remark() for _, each in sorted([*lines, *enumerate(sent)], key=lambda placed: placed[0])]
 
     def commit_url(self, sha: str) -> str:
         return f"{self._repo.html_url}/commit/{sha}"
@@ -192,6 +204,9 @@ class Hosted(ABC):
         """Checked here too, since Gitea drops a filter whose label it does not know."""
         labelled = self._settings.label.casefold() in (label.name.casefold() for label in issue.labels or ())
         return labelled and issue.state == "open" and issue.pull_request is None
+
+    def _sent(self, number: int) -> list[wire.Comment]:
+        return [each for each in self._conversation(number) if each.state.upper() not in ("PENDING", "REQUEST_REVIEW")]
 
     def _comments(self, number: int) -> list[wire.Comment]:
         found = self._api.every(wire.Comment, f"{self._path}/issues/{number}/comments", self.PAGE)

@@ -11,12 +11,13 @@ import pygit2
 from pygit2.enums import RepositoryOpenFlag
 
 from pipeline.core.errors import ForgeError
-from pipeline.forge.base import Comment, Issue, PullRequest, Repository
+from pipeline.forge.base import Comment, Issue, PullRequest, Remark, RemarkKind, Repository, is_person
 from pipeline.forge.page import Page, numbered, read_text, touching
 from pipeline.lock import take_lock
 
 CONTROLLER = "focus"
 OWNER = "owner"  # the author of a page that names none
+_REVIEWS: dict[str, RemarkKind] = {"comment": "comment", "request_changes": "changes_requested", "approve": "approved"}
 
 
 class LocalForge:
@@ -66,7 +67,7 @@ class LocalForge:
     def can_write(self, login: str) -> bool:
         readers = self.folder / "readers.txt"
         names = read_text(readers).casefold().split("\n") if readers.exists() else []
-        return bool(login) and login.casefold() not in map(str.strip, names)
+        return is_person(login) and login.casefold() not in map(str.strip, names)
 
     def issues(self) -> list[Issue]:
         pages = {number: Page.read(path) for number, path in self._pages("issues").items()}
@@ -77,7 +78,7 @@ class LocalForge:
         return _issue(number, page) if path and self._wanted(page := Page.read(path)) else None
 
     def comments(self, number: int) -> list[Comment]:
-        return [_comment(key, path) for key, path in numbered(self._thread(number)).items()]
+        return [_comment(key, Page.read(path)) for key, path in numbered(self._thread(number)).items()]
 
     def comment(self, number: int, body: str) -> Comment:
         with self._writing():
@@ -85,7 +86,7 @@ class LocalForge:
             key = max(numbered(thread), default=0) + 1
             page = Page(thread / f"{key:04}.md", {"author": CONTROLLER}, body)
             page.save()
-            return _comment(key, page.path)
+            return _comment(key, Page.read(page.path))
 
     def edit_comment(self, number: int, comment_id: int, body: str) -> bool:
         with self._writing():
@@ -119,8 +120,11 @@ class LocalForge:
             page = Page.read(path)
             Page(path, page.fields | {"title": title, "commit": self._pull(number, page).head_sha}, body).save()
 
-    def reviews(self, number: int) -> list[Comment]:
-        return self.comments(number)
+    def conversation(self, number: int) -> list[Remark]:
+        return [remark for remark in self.reviews(number) if remark.kind != "line"]
+
+    def reviews(self, number: int) -> list[Remark]:
+        return [_remark(key, Page.read(path)) for key, path in numbered(self._thread(number)).items()]
 
     def commit_url(self, sha: str) -> None:
         return None
@@ -195,6 +199,17 @@ def _issue(number: int, page: Page) -> Issue:
     return Issue(number, title, page.body, page.fields.get("author") or OWNER, page.path.as_uri())
 
 
-def _comment(key: int, path: Path) -> Comment:
-    page = Page.read(path)
-    return Comment(key, page.body, page.fields.get("author") or OWNER, path.as_uri())
+def _comment(key: int, page: Page) -> Comment:
+    with touching(page.path):
+        written = page.path.stat().st_mtime
+    return Comment(key, page.body, page.fields.get("author") or OWNER, page.path.as_uri(), written)
+
+
+def _remark(key: int, page: Page) -> Remark:
+    path, line = page.fields.get("path", ""), page.fields.get("line", "")
+    if line and not (path and re.fullmatch("[0-9]{1,9}", line)):
+        raise ForgeError(f"{page.path}: `line` needs to be a number, with a `path` beside it. Correct the header.")
+    kind = _REVIEWS[page.choice("review", *_REVIEWS)]
+    if path and kind == "comment":
+        kind = "line"
+    return Remark(**vars(_comment(key, page)), kind=kind, path=path, line=int(line) if line else None)

@@ -13,7 +13,7 @@ from pipeline.core.text import clean, one_line
 
 MAX_BYTES = 1 << 20
 _RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.M)
-_FIELDS = ("title", "state", "labels", "author", "draft", "head", "commit")
+_FIELDS = ("title", "state", "labels", "author", "draft", "head", "commit", "review", "path", "line")
 
 
 @contextmanager

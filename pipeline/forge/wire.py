@@ -1,10 +1,17 @@
 """The parts of GitHub's and Gitea's answers that the controller reads."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from pipeline.forge import base
+
+_VERDICTS: dict[str, base.RemarkKind] = {
+    "CHANGES_REQUESTED": "changes_requested",
+    "REQUEST_CHANGES": "changes_requested",
+    "APPROVED": "approved",
+}
 
 
 class Wire(BaseModel):
@@ -67,13 +74,34 @@ class Comment(Text):
     """A comment, a review, or a comment on a line."""
 
     id: int
+    created_at: datetime | None = None
+    # Of a review
     state: str = ""
-    path: str = ""
+    submitted_at: datetime | None = None
+    dismissed: bool = False
     comments_count: int = 0
+    # Of a comment on a line
+    pull_request_review_id: int | None = None
+    path: str = ""
+    line: int | None = None
+    original_line: int | None = None  # GitHub has only this one once the line has changed
+
+    @property
+    def at(self) -> float:
+        written = self.submitted_at or self.created_at
+        return written.timestamp() if written else 0.0
+
+    @property
+    def kind(self) -> base.RemarkKind:
+        if not self.state:
+            return "line" if self.path else "comment"
+        return "review" if self.dismissed else _VERDICTS.get(self.state.upper(), "review")
 
     def value(self) -> base.Comment:
-        place = f"{self.path}: " if self.path else ""
-        return base.Comment(self.id, place + (self.body or ""), self.author, self.html_url)
+        return base.Comment(self.id, self.body or "", self.author, self.html_url, self.at)
+
+    def remark(self) -> base.Remark:
+        return base.Remark(**vars(self.value()), kind=self.kind, path=self.path, line=self.line or self.original_line)
 
 
 class Source(Wire):
@@ -94,6 +122,8 @@ class PullRequest(Text):
     draft: bool = False
     merged_at: str | None = None
     head: Head
+    comments: int = 0  # only Gitea's lists have these two counts
+    review_comments: int = 0
 
     def value(self) -> base.PullRequest:
         state: Literal["open", "merged", "closed"] = "merged" if self.merged_at else self.state

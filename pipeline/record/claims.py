@@ -1,7 +1,17 @@
 """Hold what a checkpoint states against the stored rollouts and commits. Facts are compared, and never sentences."""
 
 from pipeline.core import figures, gate5
-from pipeline.core.checkpoint import Baseline, Candidate, Challenger, Checkpoint, Confirmation, Draft, Gate, RunError
+from pipeline.core.checkpoint import (
+    Baseline,
+    Candidate,
+    Challenger,
+    Checkpoint,
+    Confirmation,
+    Control,
+    Draft,
+    Gate,
+    RunError,
+)
 from pipeline.core.confirmation import verifier as confirmation_verifier
 from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.confirmation.samples import FreshSamples
@@ -9,6 +19,7 @@ from pipeline.core.errors import RecordError
 from pipeline.core.evidence import Evidence, fingerprint
 from pipeline.core.gate import verifier
 from pipeline.core.gate.verdict import RolloutsUsed, Verdict
+from pipeline.core.revision import keeps_partial_gain, may_update_pr
 from pipeline.core.state import IssueState
 from pipeline.core.state.attempt import Attempt
 from pipeline.record import layout
@@ -21,6 +32,7 @@ class Claims:
     def __init__(self, archive: Archive, state: IssueState) -> None:
         self.verdicts = 0
         self._archive, self._graph, self._confirmations = archive, state.graph, state.confirmations
+        self._state = state
         self._round: Evidence | None = None
         self._gate5_round: Evidence | None = None
 
@@ -42,6 +54,17 @@ class Claims:
                 self._draft(checkpoint, artifact)
             case RunError() if artifact.saved_sha:
                 self._tree(artifact.saved_sha)
+            case Control() if not self._state.requests.is_repeated_by(checkpoint):
+                self._control(artifact)
+
+    def _control(self, control: Control) -> None:
+        revision, prs = self._graph.revision, self._state.prs
+        _require(all(control.action in (each.word, "decline") for each in control.requests), "answer")
+        if control.action == "revise":
+            is_open = control.revises in prs.offered and control.revises not in prs.ended
+            _require(is_open and bool(control.requests) and not revision, "revision")
+        elif control.action == "not_revised":
+            _require(revision is not None and revision.pr == control.revises, "revision")
 
     def _baseline(self, checkpoint: Checkpoint, baseline: Baseline) -> None:
         evidence = self._evidence(checkpoint)
@@ -54,6 +77,11 @@ class Claims:
     def _candidate(self, checkpoint: Checkpoint, candidate: Candidate) -> None:
         _require(not checkpoint.candidate_sha or self._tree(checkpoint.candidate_sha) == candidate.tree, "tree")
         _require(candidate.parent_sha == self._graph.parent_sha, "parent")
+        turn, revision = candidate.turn, self._graph.revision
+        _require((turn.revises if turn else None) == (revision.pr if revision else None), "revision")
+        if turn and revision:
+            is_only_turn = checkpoint.attempt == revision.attempt and revision.attempt not in self._graph.attempts
+            _require(is_only_turn and turn.charged and turn.start_sha == revision.parent.sha, "revision")
 
     def _challenger(self, checkpoint: Checkpoint, claimed: Challenger) -> None:
         attempt = self._graph.attempts[checkpoint.attempt]
@@ -68,10 +96,10 @@ class Claims:
         evidence = self._evidence(attempt.baseline)
         self._verdict(checkpoint, verdict, evidence, attempt)
         _require(gate.promoted == verdict.promoted, "promotion")
-        goes_on = figures.needs_confirmation(evidence.subject(attempt), verdict)
+        goes_on = figures.needs_confirmation(evidence.subject(attempt), verdict) or keeps_partial_gain(attempt, verdict)
         outcome = None if checkpoint.stored_version > 2 else "candidate_accepted"
         _require(checkpoint.outcome == (outcome if goes_on else "candidate_rejected"), "outcome")
-        _require(bool(gate.offer_sha) == (verdict.promoted or goes_on), "offer")
+        _require(bool(gate.offer_sha) == (goes_on or (verdict.promoted and not attempt.revises)), "offer")
         _require(not gate.offer_sha or self._tree(gate.offer_sha) == attempt.candidate.tree, "offered tree")
 
     def _base_verdict(self, checkpoint: Checkpoint, gate: Gate) -> None:
@@ -98,6 +126,7 @@ class Claims:
         attempt = self._graph.attempts[checkpoint.attempt]
         evidence, accepted = self._evidence(attempt.baseline), attempt.outcome == "candidate_accepted"
         _require(attempt.offer_sha == draft.head_sha and accepted != draft.partial, "PR")
+        _require(not attempt.revises or (draft.number == attempt.revises and may_update_pr(attempt)), "revision")
         if attempt.confirmation:
             _require(draft.holdout == figures.confirmed_holdout(evidence, attempt.confirmation), "holdout")
         else:

@@ -32,6 +32,9 @@ _CONTROLS = {
     "merged": "Merged",
     "reopened": "Reopened",
     "offer": "A PR was asked for",
+    "decline": "Nothing was done",
+    "revise": "A revision was asked for",
+    "not_revised": "The PR was not revised",
 }
 
 
@@ -60,10 +63,8 @@ def headline(checkpoint: Checkpoint) -> Headline:
             return Headline(
                 "The base already meets the Focus", "No patch is needed. Consider `status: ready_to_close`."
             )
-        case Gate(verdict=verdict):
-            new_best = verdict.promoted and checkpoint.outcome == "candidate_rejected"
-            standing = "is the new best" if new_best else words.standing(verdict, checkpoint.outcome)
-            return Headline(f"{attempt} {standing}", words.candidate_reason(verdict))
+        case Gate():
+            return _gate(attempt, artifact, checkpoint.outcome)
         case Confirmation():
             return _confirmation(checkpoint.attempt, artifact)
         case Draft():
@@ -71,7 +72,9 @@ def headline(checkpoint: Checkpoint) -> Headline:
         case RunError():
             return error_headline(checkpoint.attempt, artifact)
         case Control():
-            return Headline(_CONTROLS[artifact.action], artifact.message)
+            return _control(artifact)
+        case Notification(replied_on=int(pr)):
+            return Headline("Replied", f"The reply is on PR {pr}.")
         case Notification():
             return Headline("Sent to chat", f"The message's key is {artifact.key[:12]}.")
 
@@ -79,6 +82,20 @@ def headline(checkpoint: Checkpoint) -> Headline:
 def error_headline(attempt: int, error: RunError) -> Headline:
     title = ERROR_RULES[error.error].title
     return Headline(f"Attempt {attempt}: {title[0].lower()}{title[1:]}" if attempt else title, error.message)
+
+
+def _control(control: Control) -> Headline:
+    title = _CONTROLS[control.action]
+    if not (authors := dict.fromkeys(f"`{request.author}`" for request in control.requests)):
+        return Headline(title, control.message)
+    return Headline(title, f"{control.message} This answers {', '.join(authors)}.")
+
+
+def _gate(attempt: str, gate: Gate, outcome: str | None) -> Headline:
+    standing = words.standing(gate.verdict, outcome)
+    if gate.promoted and outcome == "candidate_rejected":
+        standing = "is the new best" if gate.offer_sha else "was rejected"  # a revision that gains, but falls short
+    return Headline(f"{attempt} {standing}", words.candidate_reason(gate.verdict))
 
 
 def _baseline(baseline: Baseline) -> Headline:
@@ -94,6 +111,11 @@ def _candidate(attempt: str, candidate: Candidate, outcome: str | None) -> Headl
     files = plural(candidate.path_count, "file")
     if candidate.turn and not candidate.path_count:
         return Headline(f"{attempt} has a candidate", "It is the best so far again, which is measured once more.")
+    if candidate.turn and candidate.turn.revises:
+        return Headline(
+            f"{attempt} has a revision of PR {candidate.turn.revises}",
+            f"The agent `{candidate.turn.agent}` changed {files}.",
+        )
     if candidate.turn:
         return Headline(f"{attempt} has a candidate", f"The agent `{candidate.turn.agent}` changed {files}.")
     return Headline(f"{attempt} has a candidate", f"Earlier work, rebased onto this base, changes {files}.")

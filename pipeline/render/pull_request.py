@@ -158,6 +158,8 @@ def _lineage(summary: IssueSummary, final: AttemptSummary, rows: int) -> str:
             did = "rebased earlier work onto a new base"
         elif not candidate.path_count:
             did = "had the best so far measured once more"
+        elif candidate.turn and candidate.turn.revises:
+            did += ", as a review asked"
         text = f"**Attempt {attempt.number}** {did}. {md.prose(attempt.reason, 400)}"
         steps.insert(0, f"{text}\n\n{md.quoted(candidate.summary, 600)}" if candidate.summary else text)
         attempt = by_sha.get(candidate.rebased_from or candidate.parent_sha)

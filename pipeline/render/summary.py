@@ -101,6 +101,10 @@ def standing_without_verdict(outcome: str | None) -> str:
 
 
 def _standing(attempt: Attempt) -> str:
+    if attempt.is_failed_revision:
+        return f"left PR {attempt.revises} as it was"
+    if attempt.revises and attempt.draft:
+        return f"revised PR {attempt.revises}"
     if attempt.tampered or not attempt.gate:
         return standing_without_verdict(attempt.outcome)
     if attempt.confirmation:

@@ -5,6 +5,7 @@ from pipeline.core.checkpoint import Gate
 from pipeline.core.evidence import Evidence, Subject
 from pipeline.core.gate import verifier
 from pipeline.core.gate.verdict import Estimate, Verdict
+from pipeline.core.revision import keeps_partial_gain
 from pipeline.core.state.attempt import Attempt
 from pipeline.git.repo import Repo
 from pipeline.render.pull_request import commit_message
@@ -20,8 +21,8 @@ def judge_candidate(attempt: Attempt, evidence: Evidence, repo: Repo) -> StageRe
     assert attempt.challenger
     subject = evidence.subject(attempt)
     verdict, offer_sha = verdict_on(subject, attempt.challenger.estimate), None
-    to_confirm = figures.needs_confirmation(subject, verdict)
-    if to_confirm or verdict.promoted:
+    to_confirm = figures.needs_confirmation(subject, verdict) or keeps_partial_gain(attempt, verdict)
+    if to_confirm or (verdict.promoted and not attempt.revises):
         message = commit_message(evidence.focus, attempt.baseline.issue)
         offer_sha = repo.commit(repo.tree_id(attempt.sha), [evidence.base_sha], message)
     gate = Gate(promoted=verdict.promoted, verdict=verdict, offer_sha=offer_sha)

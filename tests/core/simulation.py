@@ -10,15 +10,17 @@ from typing import NamedTuple
 from pipeline.core import checkpoint as cp
 from pipeline.core.confirmation.result import ConfirmationResult, Design, Terms
 from pipeline.core.contract import Focus
-from pipeline.core.decide import best_on_offer, decide, error_ends_run
+from pipeline.core.decide import decide, error_ends_run
 from pipeline.core.gate.verdict import RolloutsUsed, Verdict
+from pipeline.core.revision import keeps_partial_gain
 from pipeline.core.settings import Settings
 from pipeline.core.shape import digest
 from pipeline.core.spend import Need, Spend, shortfall
 from pipeline.core.state import IssueState
+from pipeline.core.steering import best_on_offer
 from pipeline.core.step import Observed, ObservedPR, stop_control
 
-CASES = 4
+CASES, ISSUE = 4, 100
 MOVES = [
     "fix one",
     "fix all",
@@ -67,6 +69,7 @@ class Simulation:
         self.moves, self.turns = ["fix one"], []
         self.probe_passes, self.outage = True, False
         self.confirmations = []  # the reasons that the next ones give; then "confirmed"
+        self.requests = []
 
     # What people do
 
@@ -91,6 +94,21 @@ class Simulation:
         if best_on_offer(self.state, self.focus) and not any(pr.state == "open" for pr in self.prs):
             self._note(cp.Control(action="offer", message=""))
 
+    def write(self, word, on_pr=False):
+        """A writer's comment with one command."""
+        thread = self.prs[-1].number if on_pr and self.prs else ISSUE
+        source = f"comment {len(self.requests)}"
+        self.requests.append(cp.Request(thread=thread, source=source, author="writer", word=word, words=(word,)))
+
+    def touch_pr(self, push):
+        """Push to the open PR, or mark it ready."""
+        if self.prs and (pr := self.prs[-1]).state == "open":
+            self.prs[-1] = (
+                replace(pr, head_sha=self._commit(self._edits(pr.head_sha), self.commits[pr.head_sha].base))
+                if push
+                else replace(pr, draft=False)
+            )
+
     def review(self, state):
         """Merge or close the open PR, or open the last one again."""
         if self.prs and (self.prs[-1].state == "open") != (state == "open") and self.prs[-1].state != "merged":
@@ -102,7 +120,15 @@ class Simulation:
 
     def observe(self):
         prs = [replace(pr, conflicts=pr.state == "open" and self._conflicts(pr.head_sha)) for pr in self.prs]
-        return Observed(self._base_sha, self.now, self.spend, self.state.graph.next_number, prs, lost_commits=self.lost)
+        return Observed(
+            self._base_sha,
+            self.now,
+            self.spend,
+            self.state.graph.next_number,
+            prs,
+            lost_commits=self.lost,
+            requests=self.requests,
+        )
 
     def next_step(self, observed=None):
         return decide(self.state, self.focus, self.settings, replace(observed or self.observe(), spend=self.spend))
@@ -171,11 +197,12 @@ class Simulation:
         }.get(move, edits)
 
     def _submit(self, step, edits, **source):
-        graph, edits = self.state.graph, edits | self.bases[-1]
-        if edits in (self._edits(graph.parent_sha), self.bases[-1]):
+        graph, base = self.state.graph, self.bases[self._working_base]
+        edits |= base
+        if edits in (self._edits(graph.parent_sha), base):
             return self._add(cp.Candidate(parent_sha=graph.parent_sha, **source), step.attempt, outcome="no_candidate")
-        tree, patch_id = sha_of(len(self.bases), edits), sha_of(edits - self.bases[-1])
-        known = self.state.prs.was_declined(patch_id) or graph.judged_with(tree)
+        tree, patch_id = sha_of(self._working_base, edits), sha_of(edits - base)
+        known = self.state.prs.was_declined(patch_id) or (graph.judged_with(tree) and not graph.revision)
         candidate = cp.Candidate(parent_sha=graph.parent_sha, tree=tree, patch_id=patch_id, **source)
         return self._add(candidate, step.attempt, self._commit(edits), "candidate_rejected" if known else None)
 
@@ -199,8 +226,9 @@ class Simulation:
         attempt = self.state.graph.attempts[step.attempt]
         edits = self._edits(attempt.sha)
         verdict = self._verdict(self._edits(attempt.candidate.parent_sha), edits)
-        offer = self._commit(edits) if verdict.met or verdict.promoted else None
-        outcome = None if verdict.met else "candidate_rejected"
+        goes_on = verdict.met or keeps_partial_gain(attempt, verdict)
+        offer = self._commit(edits) if goes_on or (verdict.promoted and not attempt.revises) else None
+        outcome = None if goes_on else "candidate_rejected"
         self._add(
             cp.Gate(promoted=verdict.promoted, verdict=verdict, offer_sha=offer), step.attempt, attempt.sha, outcome
         )
@@ -229,7 +257,11 @@ class Simulation:
     def _draft_pr(self, step):
         attempt, updated = self.state.graph.attempts[step.attempt], bool(self.prs) and self.prs[-1].state == "open"
         number = len(self.prs) + (not updated)
-        self.prs[number - 1 :] = [ObservedPR(number, f"pr-{number}", attempt.offer_sha, "open", True, f"pr-{number}")]
+        assert not updated or self.state.graph.offering(self.prs[-1].head_sha), "a person's commit is overwritten"
+        is_draft = not updated or self.prs[-1].draft
+        self.prs[number - 1 :] = [
+            ObservedPR(number, f"pr-{number}", attempt.offer_sha, "open", is_draft, f"pr-{number}")
+        ]
         fields = {"number": number, "url": "", "branch": f"pr-{number}", "head_sha": attempt.offer_sha, "holdout": None}
         draft = cp.Draft(partial=attempt.outcome != "candidate_accepted", updated=updated, **fields)
         self._add(draft, step.attempt, attempt.sha, scope=attempt.baseline.scope)
@@ -243,8 +275,15 @@ class Simulation:
     def _edits(self, sha):
         return self.commits[sha].edits if sha in self.commits else self.bases[-1]
 
-    def _commit(self, edits):
-        self.commits[sha := sha_of("commit", len(self.commits))] = Commit(len(self.bases) - 1, edits)
+    @property
+    def _working_base(self):
+        revision = self.state.graph.revision
+        return self.commits[revision.parent.sha].base if revision else len(self.bases) - 1
+
+    def _commit(self, edits, base=None):
+        self.commits[sha := sha_of("commit", len(self.commits))] = Commit(
+            self._working_base if base is None else base, edits
+        )
         return sha
 
     def _conflicts(self, sha):
@@ -273,6 +312,10 @@ class Simulation:
 
     def _add(self, artifact, attempt, sha=None, outcome=None, scope=None):
         self.now += 1
-        scope = scope or cp.Scope(1, self.focus.digest, self._base_sha, "e" * 64)
+        scope = (
+            scope
+            or (self.state.graph.revision and self.state.graph.baseline.scope)
+            or cp.Scope(ISSUE, self.focus.digest, self._base_sha, "e" * 64)
+        )
         stamped = artifact.model_copy(update={"at": self.now, "spend": self.spend})
         self.state.add(cp.Checkpoint.make(scope, stamped, attempt, (), sha, outcome))

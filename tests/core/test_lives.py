@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.state import fold
@@ -61,6 +61,50 @@ class Life(RuleBasedStateMachine):
     def a_person_reviews(self, state):
         self.issue.review(state)
 
+    @rule(word=st.sampled_from(["pause", "resume", "resume", "offer", "revise", "unknown"]), on_pr=st.booleans())
+    def a_person_writes_a_command(self, word, on_pr):
+        self.issue.write(word, on_pr)
+
+    @precondition(lambda self: self.issue.observe().open_pr)
+    @rule(moves=SOME_MOVES, outage=SELDOM, killed_at=st.sampled_from([None, None, "candidate", "tests", "draft_pr"]))
+    def a_reviewer_requests_changes(self, moves, outage, killed_at):
+        self.issue.write("revise", on_pr=True)
+        self.a_run(moves, False, outage, killed_at)
+
+    @precondition(lambda self: self.issue.observe().open_pr)
+    @rule(push=st.booleans())
+    def a_person_touches_the_pr(self, push):
+        self.issue.touch_pr(push)
+
+    @invariant()
+    def each_request_is_answered_once_and_buys_at_most_one_turn(self):
+        issue = self.issue
+        controls = [each.artifact for each in issue.state.checkpoints.values() if each.stage == "control"]
+        answered = [request for control in controls for request in control.requests]
+        assert len(set(answered)) == len(answered)
+        in_order = [request for request in issue.requests if request.word != "revise"]
+        commands = [request for request in answered if request.word != "revise"]
+        assert commands == in_order[: len(commands)]
+        revisions = [each for each in issue.state.graph.attempts.values() if each.revises]
+        assert (
+            sum(bool(turn.revises) for turn, _ in issue.turns)
+            == len(revisions)
+            <= sum(each.action == "revise" for each in controls)
+        )
+
+    @invariant()
+    def a_revision_never_weakens_its_pr_or_outlives_its_failure(self):
+        graph = self.issue.state.graph
+        for revision in (each for each in graph.attempts.values() if each.revises):
+            assert revision.parent.draft.number == revision.revises and len(revision.turns) == 1
+            if revision.draft:
+                assert (
+                    revision.draft.number == revision.revises
+                    and revision.draft.partial <= revision.parent.draft.partial
+                )
+            else:
+                assert revision not in (graph.best, graph.best_to_offer)
+
     @invariant()
     def no_budget_is_passed(self):
         issue = self.issue
@@ -88,7 +132,7 @@ class Life(RuleBasedStateMachine):
     def only_a_judged_commit_is_offered_and_in_one_pr(self):
         issue = self.issue
         assert sum(pr.state == "open" for pr in issue.prs) <= 1
-        assert all(issue.state.graph.offering(pr.head_sha) for pr in issue.prs)
+        assert all(issue.state.graph.offering(draft.head_sha) for draft in issue.state.prs.drafts)
         assert all(each.confirmation and not each.is_ruled_out for each in issue.state.prs.offered.values())
 
     def teardown(self):
@@ -97,6 +141,9 @@ class Life(RuleBasedStateMachine):
         issue.probe_passes, issue.outage = True, False
         assert any(issue.run().is_rest for _ in range(40)), "it never came to rest"
         step = issue.next_step()
+        unanswered = list(filter(issue.state.requests.is_open, issue.requests))
+        assert not unanswered or step.status in ("paused", "triage") or issue.state.graph.revision
+        assert not issue.state.graph.revision or step.status in ("paused", "budget_spent")
         issue.state = fold(Checkpoint.parse(checkpoint.text()) for checkpoint in issue.state.checkpoints.values())
         assert issue.next_step() == step, "the stored log says the same"
 

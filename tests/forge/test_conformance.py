@@ -1,5 +1,6 @@
 """What the controller may rely on, whichever forge it is given."""
 
+import time
 from dataclasses import replace
 
 import pygit2
@@ -96,15 +97,20 @@ def test_a_draft_is_opened_once_then_rewritten_reviewed_and_merged(host, connect
     forge.update(pull.number, "Better", "new text")
     assert forge.pull_requests([HEAD]) == [replace(pull, head_sha=sha, title="Better", body="new text")]
 
+    assert forge.conversation(pull.number) == []
+    host.review(pull.number, "", lines=[("notes.txt", 2, "on a line")], verdict="request_changes")
+    forge.pull_requests([HEAD])
+    [review] = forge.conversation(pull.number)
+    assert (review.kind, review.author) == ("changes_requested", "writer") and abs(review.at - time.time()) < 60
+    host.review(pull.number, "fine", author="stranger", verdict="approve")
     host.post(pull.number, "a remark", author="stranger")
-    host.review(pull.number, "a review")
-    host.review(pull.number, "on a line", path="notes.txt")
-    host.review(pull.number, "one more")
-    assert sorted((comment.author, comment.body) for comment in forge.reviews(pull.number)) == [
-        ("stranger", "a remark"),
-        ("writer", "a review"),
-        ("writer", "notes.txt: on a line"),
-        ("writer", "one more"),
+    remarks = forge.reviews(pull.number)
+    line = remarks.pop(remarks.index(review) - 1)
+    assert (line.kind, line.author, line.path, line.line, line.body) == ("line", "writer", "notes.txt", 2, "on a line")
+    assert sorted((each.kind, each.body) for each in remarks) == [
+        ("approved", "fine"),
+        ("changes_requested", ""),
+        ("comment", "a remark"),
     ]
 
     host.mark_ready(pull.number)

@@ -195,6 +195,7 @@ class GiteaHost(Host):
         title = self.call("GET", f"/pulls/{number}")["title"]
         self.call("PATCH", f"/pulls/{number}", title=title.removeprefix("WIP: "))
 
-    def review(self, number, body, author="writer", path=None):
-        text = {"comments": [{"path": path, "body": body, "new_position": 1}]} if path else {"body": body}
-        self.call("POST", f"/pulls/{number}/reviews", author, event="COMMENT", **text)
+    def review(self, number, body, author="writer", lines=(), verdict="comment"):
+        event = {"comment": "COMMENT", "request_changes": "REQUEST_CHANGES", "approve": "APPROVED"}[verdict]
+        comments = [{"path": path, "body": text, "new_position": line} for path, line, text in lines]
+        self.call("POST", f"/pulls/{number}/reviews", author, event=event, body=body, comments=comments)

@@ -7,6 +7,7 @@ import re
 import secrets
 import threading
 import traceback
+from datetime import UTC, datetime
 from urllib.parse import parse_qsl, unquote, urlencode
 
 import pygit2
@@ -140,10 +141,11 @@ class GitHubHost(Host):
     def mark_ready(self, number):
         self.items[number]["draft"] = False
 
-    def review(self, number, body, author="writer", path=None):
-        self._write(number, "reviews", "" if path else body, author, state="COMMENTED")
-        if path:
-            self._write(number, "lines", body, author, path=path)
+    def review(self, number, body, author="writer", lines=(), verdict="comment"):
+        state = {"comment": "commented", "request_changes": "changes_requested", "approve": "approved"}[verdict]
+        review = self._write(number, "reviews", body or None, author, state=state)["id"]
+        for path, line, text in lines:
+            self._write(number, "lines", text, author, path=path, line=line, pull_request_review_id=review)
 
     # State, and how the API shows it.
 
@@ -157,6 +159,7 @@ class GitHubHost(Host):
     def _write(self, number, kind, body, author, **more):
         with self._lock:
             comment = {"id": next(self._ids), "body": body, "user": _user(author), **more}
+            comment["submitted_at" if kind == "reviews" else "created_at"] = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
             self.items[number][kind].append(comment)
             return comment
 
@@ -285,8 +288,12 @@ class GitHubHost(Host):
         self._item(pull_number).update(body)
         return self._pull(self._item(pull_number))
 
-    def pulls_list_reviews(self, query, body, pull_number):
-        return [self._comment(int(pull_number), review) for review in self._item(pull_number)["reviews"]]
+    def issues_list_events_for_timeline(self, query, body, issue_number):
+        item = self._item(issue_number)
+        written = [{"event": "commented", **comment} for comment in item["comments"]]
+        written += [{"event": "reviewed", **review} for review in item["reviews"]]
+        commits = [{"event": "committed", "sha": item["sha"]}] if "sha" in item else []
+        return commits + [self._comment(item["number"], each) for each in sorted(written, key=lambda each: each["id"])]
 
     def pulls_list_review_comments(self, query, body, pull_number):
         return [self._comment(int(pull_number), line) for line in self._item(pull_number)["lines"]]

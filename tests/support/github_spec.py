@@ -19,13 +19,18 @@ OPERATIONS = {
     "issues/list-comments",
     "issues/create-comment",
     "issues/update-comment",
+    "issues/list-events-for-timeline",
     "pulls/list",
     "pulls/create",
     "pulls/update",
-    "pulls/list-reviews",
     "pulls/list-review-comments",
 }
 _FORMATS = {"date-time": "2027-01-01T00:00:00Z", "uri": "https://example.invalid/", "email": "a@example.invalid"}
+_EVENTS = {
+    "commented": "timeline-comment-event",
+    "reviewed": "timeline-reviewed-event",
+    "committed": "timeline-committed-event",
+}
 _EMPTY = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": []}
 
 
@@ -95,7 +100,8 @@ def _filled(schema, value=...):
     if value is None or (value is ... and schema.get("nullable")):
         return None
     if choices := schema.get("oneOf") or schema.get("anyOf"):
-        return _filled(choices[-1], value)
+        event = _EVENTS[value["event"]] if isinstance(value, dict) and "event" in value else None
+        return _filled({"$ref": f"#/components/schemas/{event}"} if event else choices[-1], value)
     if schema.get("type") == "object":
         given = dict.fromkeys(schema.get("required", []), ...) | ({} if value is ... else value)
         return {name: _filled(schema["properties"][name], item) for name, item in given.items()}

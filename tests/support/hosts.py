@@ -76,8 +76,8 @@ class Host(ABC):
     def mark_ready(self, number) -> None: ...
 
     @abstractmethod
-    def review(self, number, body, author="writer", path=None) -> None:
-        """Review a pull request, or with `path` comment on a line of that file."""
+    def review(self, number, body, author="writer", lines=(), verdict="comment") -> None:
+        """`lines` holds a path, a line and a text for each line comment. Other verdicts: `request_changes`, `approve`."""
 
 
 class LocalHost(Host):
@@ -110,10 +110,10 @@ class LocalHost(Host):
     def comments(self, number):
         return self._forge.comments(number)
 
-    def post(self, number, body, author="writer"):
+    def post(self, number, body, author="writer", **header):
         thread = self.folder / f"comments/{number}"
         id = max(numbered(thread), default=0) + 1
-        Page(thread / f"{id:04}.md", {"author": author}, body).save()
+        Page(thread / f"{id:04}.md", {"author": author, **header}, body).save()
         return id
 
     def edit_comment(self, number, id, body):
@@ -135,8 +135,10 @@ class LocalHost(Host):
     def mark_ready(self, number):
         self._edit(f"pulls/{number}.md", draft="false")
 
-    def review(self, number, body, author="writer", path=None):
-        self.post(number, f"{path}: {body}" if path else body, author)
+    def review(self, number, body, author="writer", lines=(), verdict="comment"):
+        for path, line, text in lines:
+            self.post(number, text, author, path=path, line=str(line))
+        self.post(number, body, author, review=verdict)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from pipeline.core.state.news import News
 from pipeline.core.state.pull_requests import PullRequests
 from pipeline.core.state.rebase import RebaseQueue
 from pipeline.core.state.repair import Repair
+from pipeline.core.state.requests import Requests
 
 
 class IssueState:
@@ -24,12 +25,16 @@ class IssueState:
         self.confirmations = Confirmations()
         self.failures = Failures()
         self.news = News()
+        self.requests = Requests()
 
     def add(self, checkpoint: Checkpoint) -> None:
         """A fold that is handed another reads it as it was before `checkpoint`, so the order below matters."""
         if checkpoint.id in self.checkpoints:
             return
         self.checkpoints[checkpoint.id] = checkpoint
+        if self.requests.is_repeated_by(checkpoint):
+            return
+        self.requests.add(checkpoint, self.graph)
         rebase = self.to_rebase.taken_by(checkpoint, self.repair)
         self.failures.add(checkpoint, self.graph)
         self.to_rebase.add(checkpoint, self.graph, self.repair, self.prs, self.controls)

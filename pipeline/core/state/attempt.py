@@ -13,6 +13,7 @@ from pipeline.core.checkpoint import (
     Confirmation,
     Draft,
     Gate,
+    Request,
     RunError,
     Stage,
     Tests,
@@ -41,6 +42,15 @@ class Rebase(NamedTuple):
     during_repair: bool  # a repair was waiting for its next turn
 
 
+class Revision(NamedTuple):
+    """Changes that people asked for on an open PR. They get one attempt."""
+
+    pr: int
+    parent: "Attempt"  # the one that the PR holds
+    attempt: int
+    requests: tuple[Request, ...]
+
+
 @dataclass(eq=False)
 class Attempt:
     number: int
@@ -53,6 +63,7 @@ class Attempt:
     revives: "Attempt | None" = None  # it repeats a promoted attempt that a PR's end had set aside
     behind_earlier_best: bool = False  # promoted, but short of an earlier baseline's best that has yet to be rebased
     abandoned: bool = False  # a new baseline or a PR came before its end
+    revises: int | None = None  # a PR
 
     def _artifact(self, stage: Stage, kind: type[A]) -> A | None:
         return self.stages[stage].of(kind) if stage in self.stages else None
@@ -120,8 +131,12 @@ class Attempt:
         return any(error.error == "policy_violation" and error.during != "candidate" for error in errors)
 
     @property
+    def is_failed_revision(self) -> bool:
+        return self.revises is not None and self.abandoned
+
+    @property
     def outcome(self) -> str | None:
-        if self.tampered:
+        if self.tampered or (self.is_failed_revision and self.candidate_sha):
             return "candidate_rejected"
         outcomes = (checkpoint.outcome for checkpoint in (*reversed(self.confirmations), *self.stages.values()))
         return next((outcome for outcome in outcomes if outcome in ("candidate_accepted", *REJECTIONS)), None)
@@ -133,7 +148,9 @@ class Attempt:
 
     @property
     def is_kept(self) -> bool:
-        """It became the best, and no confirmation has taken that back."""
+        """It became the best, and no confirmation has taken that back. A revision becomes the best with its PR."""
+        if self.revises:
+            return self.draft is not None
         if not (self.gate and self.gate.offer_sha) or self.is_ruled_out:
             return False
         return self.gate.promoted or self.outcome != "candidate_rejected"
@@ -168,8 +185,8 @@ class Attempt:
 
     @property
     def is_new_work(self) -> bool:
-        """A best or a repair's saved work that is only measured again says nothing about a stall."""
-        return not (self.rebase and (self.rebase.was_best or self.rebase.during_repair))
+        """A best or a repair's saved work that is only measured again says nothing about a stall. Nor does a revision."""
+        return not (self.revises or (self.rebase and (self.rebase.was_best or self.rebase.during_repair)))
 
     @property
     def gain_over_base(self) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from pipeline.core.checkpoint import Baseline, Cause, Checkpoint, Confirmation, Control, Draft, Gate, RunError
 from pipeline.core.spend import NO_SPEND, Spend
-from pipeline.core.state.events import completes_stage, restarts_search
+from pipeline.core.state.events import completes_stage, gives_up_revision, restarts_search
 
 
 @dataclass
@@ -14,6 +14,7 @@ class Controls:
     wait: Checkpoint | None = None
     stop: Checkpoint | None = None
     offer_asked: bool = False  # a person wants the best so far as a PR
+    paused_since_offer: bool = False
     measured_for_offer: set[int] = field(default_factory=set)  # attempts, since the last stop or `focus offer`
     base_met: Checkpoint | None = None  # the latest baseline's verdict, if it is confirmed to meet the Focus
     remeasure: bool = False  # a person resumed the work after that
@@ -28,7 +29,11 @@ class Controls:
         ends_search = isinstance(artifact, Confirmation) and artifact.result.design.claim != "met"
         if completes_stage(checkpoint):
             self.wait = None
-        if (completes_stage(checkpoint) and not ends_search) or restarts_search(checkpoint):
+        if (
+            (completes_stage(checkpoint) and not ends_search)
+            or restarts_search(checkpoint)
+            or gives_up_revision(checkpoint)
+        ):
             self.stop = None
         if isinstance(artifact, Baseline | Draft) or restarts_search(checkpoint):
             self.offer_asked = False
@@ -52,7 +57,7 @@ class Controls:
             case "wait":
                 self.wait = checkpoint
             case "pause":
-                self.paused = True
+                self.paused = self.paused_since_offer = True
             case "triage":
                 self.triage = control
             case "stop":
@@ -61,9 +66,10 @@ class Controls:
                 self.measured_for_offer = set()
             case "offer":
                 self.offer_asked = True
+                self.paused_since_offer = False
                 self.measured_for_offer = set()
             case "resume":
-                self.paused = False
+                self.paused = self.paused_since_offer = False
                 self.remeasure = self.remeasure or self.base_met is not None
                 self.triage = self.base_met = None
                 self.excused = control.spend

@@ -18,5 +18,9 @@ def restarts_search(checkpoint: Checkpoint) -> bool:
     return isinstance(checkpoint.artifact, Control) and checkpoint.artifact.pr is not None
 
 
+def gives_up_revision(checkpoint: Checkpoint) -> bool:
+    return isinstance(checkpoint.artifact, Control) and checkpoint.artifact.action == "not_revised"
+
+
 def is_resume(checkpoint: Checkpoint) -> bool:
     return isinstance(checkpoint.artifact, Control) and checkpoint.artifact.action == "resume"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pipeline.core.checkpoint import Checkpoint, RunError
 from pipeline.core.stage_errors import ERROR_RULES, MAX_PAID_FAILURES
-from pipeline.core.state.events import completes_stage, is_resume, restarts_search, turn_in
+from pipeline.core.state.events import completes_stage, gives_up_revision, is_resume, restarts_search, turn_in
 from pipeline.core.state.graph import CandidateGraph
 
 
@@ -31,7 +31,7 @@ class Failures:
             self.resumed_by_user = False
             if error.paid and ERROR_RULES[error.error].one_case_first:
                 self.paid_in_a_row += 1
-        elif completes_stage(checkpoint):
+        elif completes_stage(checkpoint) or gives_up_revision(checkpoint):
             self.last = None
             self.resumed_by_user = False
             self.paid_in_a_row = 0

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Confirmation, Draft, Gate, RunError
+from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Confirmation, Control, Draft, Gate, RunError
 from pipeline.core.errors import RecordError
 from pipeline.core.stage_errors import ERROR_RULES
-from pipeline.core.state.attempt import REJECTIONS, Attempt, Rebase
-from pipeline.core.state.events import completes_stage, restarts_search
+from pipeline.core.state.attempt import REJECTIONS, Attempt, Rebase, Revision
+from pipeline.core.state.events import completes_stage, gives_up_revision, restarts_search
 
 
 @dataclass
@@ -20,9 +20,11 @@ class CandidateGraph:
     base_confirmations: dict[int, Checkpoint] = field(default_factory=dict)  # by round
     scope_start: int = 1  # the number of the first attempt on today's base and digests
     search_start: int = 1  # the number of the first attempt since a PR was merged, closed or reopened
+    revision: Revision | None = None  # the one in progress
 
     def add(self, checkpoint: Checkpoint, rebase: Rebase | None = None, earlier_best_waits: bool = False) -> None:
         artifact = checkpoint.artifact
+        self._follow_revision(checkpoint)
         if isinstance(artifact, Baseline):
             if self.changes_scope(checkpoint):
                 self.scope_start = self.next_number
@@ -39,13 +41,29 @@ class CandidateGraph:
         elif completes_stage(checkpoint):
             self._add_stage(self._attempt_of(checkpoint, rebase), checkpoint, earlier_best_waits)
 
+    def _follow_revision(self, checkpoint: Checkpoint) -> None:
+        artifact = checkpoint.artifact
+        if isinstance(artifact, Control) and artifact.action == "revise":
+            parent = next(
+                (each for each in self._newest_first() if each.draft and each.draft.number == artifact.revises), None
+            )
+            if not (parent and artifact.revises):
+                raise RecordError(f"Checkpoint {checkpoint.id[:12]} revises no known PR. Run `focus replay`.")
+            self.revision = Revision(artifact.revises, parent, self.next_number, artifact.requests)
+        elif self.revision and (gives_up_revision(checkpoint) or restarts_search(checkpoint)):
+            if attempt := self.attempts.get(self.revision.attempt):
+                attempt.abandoned = True
+            self.revision = None
+        elif isinstance(artifact, Draft):
+            self.revision = None
+
     def _add_stage(self, attempt: Attempt, checkpoint: Checkpoint, earlier_best_waits: bool) -> None:
         match artifact := checkpoint.artifact:
             case Candidate():
-                attempt.revives = self.revived_by(artifact.tree, artifact.parent_sha)
+                attempt.revives = None if attempt.revises else self.revived_by(artifact.tree, artifact.parent_sha)
                 self.by_tree.setdefault(artifact.tree or "", []).append(attempt)
             case Gate():
-                attempt.behind_earlier_best = earlier_best_waits and not artifact.verdict.met
+                attempt.behind_earlier_best = earlier_best_waits and not (artifact.verdict.met or attempt.revises)
             case Confirmation():
                 attempt.confirmations.append(checkpoint)
         attempt.stages[checkpoint.stage] = checkpoint
@@ -58,7 +76,13 @@ class CandidateGraph:
         if checkpoint.attempt not in self.attempts:
             if not self.baseline:
                 raise RecordError(f"Checkpoint {checkpoint.id[:12]} has no baseline. Run `focus replay`.")
-            self.attempts[checkpoint.attempt] = Attempt(checkpoint.attempt, self.baseline, self.best, rebase=rebase)
+            self.attempts[checkpoint.attempt] = Attempt(
+                checkpoint.attempt,
+                self.baseline,
+                self.parent,
+                rebase=rebase,
+                revises=self.revision.pr if self.revision else None,
+            )
         return self.attempts[checkpoint.attempt]
 
     def _abandon_open_attempts(self) -> None:
@@ -101,9 +125,13 @@ class CandidateGraph:
         return next((best for attempt in recent if (best := attempt.revives or attempt).is_kept), None)
 
     @property
+    def parent(self) -> Attempt | None:
+        """What the next candidate is made on and compared with. None: the base."""
+        return self.revision.parent if self.revision else self.best
+
+    @property
     def parent_sha(self) -> str:
-        """What the next candidate must beat."""
-        return best.sha if (best := self.best) else self.baselines[-1].base_sha
+        return parent.sha if (parent := self.parent) else self.baselines[-1].base_sha
 
     @property
     def best_to_offer(self) -> Attempt | None:

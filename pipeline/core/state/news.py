@@ -14,9 +14,9 @@ class News:
 
     def add(self, checkpoint: Checkpoint) -> None:
         match checkpoint.artifact:
-            case Notification(key=key):
+            case Notification(key=key, replied_on=None):
                 self.sent.add(key)
-            case RunError() | Control(action="triage" | "stop" | "merged"):
+            case RunError() | Control(action="triage" | "stop" | "merged" | "not_revised"):
                 self.latest = checkpoint
             case _ if checkpoint.stage in STAGE_ORDER:
                 self.latest = checkpoint

@@ -33,6 +33,8 @@ class RebaseQueue:
         elif rebase := self.taken_by(checkpoint, repair):
             self._remove(rebase)
         match artifact := checkpoint.artifact:
+            case Gate() | Confirmation() if graph.revision:  # it changes nothing until its PR is updated
+                pass
             case Gate() if artifact.offer_sha and checkpoint.outcome:  # one that awaits its confirmation may yet fall
                 if not _falls_short(graph.attempts[checkpoint.attempt], artifact.verdict, graph.best_to_offer):
                     self.best = None

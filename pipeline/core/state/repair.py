@@ -6,7 +6,7 @@ from pipeline.core.checkpoint import Candidate, Cause, Checkpoint, Draft, Gate, 
 from pipeline.core.stage_errors import ERROR_RULES
 from pipeline.core.state.attempt import Rebase, Work
 from pipeline.core.state.controls import Controls
-from pipeline.core.state.events import is_resume, restarts_search, turn_in
+from pipeline.core.state.events import gives_up_revision, is_resume, restarts_search, turn_in
 from pipeline.core.state.graph import CandidateGraph
 
 
@@ -30,7 +30,7 @@ class Repair:
             self._add_error(checkpoint, artifact, rebase)
         elif isinstance(artifact, Gate) and checkpoint.attempt:
             self._add_verdict(checkpoint, artifact)
-        elif isinstance(artifact, Draft) or restarts_search(checkpoint):
+        elif isinstance(artifact, Draft) or restarts_search(checkpoint) or gives_up_revision(checkpoint):
             self._forget_error()
         elif is_resume(checkpoint):
             self._resume(controls.triage_cause)

@@ -40,6 +40,8 @@ def submit(
 def _already_known(state: IssueState, tree: str, patch_id: str, parent_sha: str) -> str:
     if state.prs.was_declined(patch_id):
         return "People closed a PR with this same patch, so it is not offered again."
+    if state.graph.revision:  # it may well go back to a patch that the PR held before
+        return ""
     if revived := state.graph.revived_by(tree, parent_sha):
         return f"It is the same as attempt {revived.number}, which is the best again."
     if (earlier := state.graph.judged_with(tree)) and not state.graph.gets_second_measurement(tree):
