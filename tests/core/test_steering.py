@@ -62,7 +62,7 @@ def test_of_two_answers_to_one_comment_the_first_counts():
         ("give up", [], "gave up"),
         ("crash with work", [], "did not finish"),
         ("break the tests", [], "breaks the tests"),
-        ("undo", [], "was rejected"),
+        ("undo", [], "stays as it is"),
         ("harm", [], "was rejected"),
         ("junk", ["holdout_drop"], "not confirmed"),
         ("junk", ["no_gain", "no_gain"], "not confirmed"),

@@ -20,6 +20,8 @@ def submit(
     unchanged = tree in (repo.tree_id(candidate.parent_sha), repo.tree_id(base))
     if unchanged and not (candidate.turn and state.graph.gets_second_measurement(tree)):
         reason = "The agent finished with no change." if candidate.turn else "The base already holds this work."
+        if state.graph.revision and tree == repo.tree_id(base):
+            reason = "The agent undid the whole patch."
         return Completed([Output(candidate.model_copy(update={"reason": reason}), "no_candidate")], spend)
     on = candidate.turn.start_sha if candidate.turn else base
     sha = repo.commit(tree, [on], f"Attempt {step.attempt} of Focus issue {issue} [skip ci]\n")

@@ -3,8 +3,9 @@
 import pytest
 
 from pipeline.core.checkpoint import checkpoint_lines
+from tests.support.gitea import GiteaHost
 from tests.support.github_http import act_then_drop
-from tests.support.hosts import git, gitea_host, gitea_server
+from tests.support.hosts import git
 from tests.support.story import KEY, Act, contract, crashes, fixes, sets
 
 ATTEMPT = ["candidate", "tests", "challenger", "candidate_gate"]
@@ -15,10 +16,8 @@ FLOAT = {"T-1": "1.0"}
 @pytest.fixture(params=["local", "github", "gitea"])
 def on(request):
     if request.param != "gitea":
-        yield request.param
-        return
-    with gitea_server() as server, gitea_host(server) as host:
-        yield host
+        return request.param
+    return GiteaHost(request.getfixturevalue("gitea"), organisation=False)
 
 
 def replies(story, pr):
