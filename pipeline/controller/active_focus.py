@@ -91,8 +91,7 @@ class ActiveFocus:
         return self.next_step() == step and self.focus.budget == budget
 
     def people_still_want(self, step: Step) -> bool:
-        """As `still_calls_for`, but the contract is not read again."""
-        self.record.refresh()
+        """As `still_calls_for`, but only the PRs and the comments are read again."""
         if self.observed.open_pr:
             self.read_prs_again()
         self._read_requests(self.connection.forge.comments(self.issue.number))

@@ -108,8 +108,11 @@ def answer_to_command(state: IssueState, focus: Focus, settings: Settings, obser
 
 def _answer(control: Control, *requests: Request) -> Step:
     first = requests[0]
-    asks = "an unknown command" if first.word == "unknown" else f"`{first.word}`"
-    says = f"{'Decline' if control.action == 'decline' else 'Act on'} {asks}, which {first.author} asks for in {first.source}."
+    says = f"`{first.author}` asks for `{first.word}`, in {first.source}."
+    if first.word == "unknown":
+        says = f"`{first.author}` wrote an unknown command, in {first.source}."
+    elif control.action == "decline":
+        says += f" {control.message}"
     return Step(says, control=control.model_copy(update={"requests": requests}))
 
 

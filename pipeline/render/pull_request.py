@@ -49,6 +49,8 @@ def pr_body(summary: IssueSummary, subject: Subject, issue: Issue, commit_url: C
             f"Spent: {summary.spend}. Evidence: {md.link('the checkpoints', issue.url)}, base {base}, candidate "
             f"{candidate}, and every rollout in `{ref_name(issue.number)}`. `focus replay --issue {issue.number}` gives "
             "each verdict again.",
+            "To have this PR revised, request changes in a review, or comment `/focus revise` with what to change. "
+            "That takes one attempt.",
         ]
         if len((body := "\n\n".join(parts)).encode()) <= MAX_BYTES:
             break

@@ -98,7 +98,7 @@ def test_a_draft_is_opened_once_then_rewritten_reviewed_and_merged(host, connect
     assert forge.pull_requests([HEAD]) == [replace(pull, head_sha=sha, title="Better", body="new text")]
 
     assert forge.conversation(pull.number) == []
-    host.review(pull.number, "", lines=[("notes.txt", 2, "on a line")], verdict="request_changes")
+    host.review(pull.number, "a review", lines=[("notes.txt", 2, "on a line")], verdict="request_changes")
     forge.pull_requests([HEAD])
     [review] = forge.conversation(pull.number)
     assert (review.kind, review.author) == ("changes_requested", "writer") and abs(review.at - time.time()) < 60
@@ -109,7 +109,7 @@ def test_a_draft_is_opened_once_then_rewritten_reviewed_and_merged(host, connect
     assert (line.kind, line.author, line.path, line.line, line.body) == ("line", "writer", "notes.txt", 2, "on a line")
     assert sorted((each.kind, each.body) for each in remarks) == [
         ("approved", "fine"),
-        ("changes_requested", ""),
+        ("changes_requested", "a review"),
         ("comment", "a remark"),
     ]
 

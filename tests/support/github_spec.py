@@ -95,13 +95,18 @@ def complete(operation, status, body):
     return _filled(_schema(operation["responses"][str(status)]), body)
 
 
+def _choice(choices, value):
+    if isinstance(value, dict) and "event" in value:
+        return {"$ref": f"#/components/schemas/{_EVENTS[value['event']]}"}
+    return choices[-1]
+
+
 def _filled(schema, value=...):
     schema = _resolve(schema)
     if value is None or (value is ... and schema.get("nullable")):
         return None
     if choices := schema.get("oneOf") or schema.get("anyOf"):
-        event = _EVENTS[value["event"]] if isinstance(value, dict) and "event" in value else None
-        return _filled({"$ref": f"#/components/schemas/{event}"} if event else choices[-1], value)
+        return _filled(_choice(choices, value), value)
     if schema.get("type") == "object":
         given = dict.fromkeys(schema.get("required", []), ...) | ({} if value is ... else value)
         return {name: _filled(schema["properties"][name], item) for name, item in given.items()}
