@@ -48,5 +48,6 @@ def why_failed(attempt: Attempt, state: IssueState) -> str | None:
     if not attempt.candidate_sha:
         return "The agent gave up" if attempt.candidate.gave_up else "The agent brought no change to offer"
     if not attempt.offer_sha:
-        return "The revision was rejected" if attempt.outcome else None
+        lost = "does not keep what the PR gains" if _revises_partial_pr(attempt) else "is not shown to meet the Focus"
+        return f"The revision {lost}" if attempt.outcome else None
     return None if claim_to_confirm(attempt) or may_update_pr(attempt) else "The revision was not confirmed"

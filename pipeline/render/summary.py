@@ -121,4 +121,4 @@ def _reason(attempt: Attempt) -> str:
         return attempt.candidate.reason
     if attempt.errors and (attempt.outcome or not attempt.has_candidate):
         return attempt.errors[-1].of(RunError).message
-    return "Not measured yet."
+    return "It ended before it was measured." if attempt.is_failed_revision else "Not measured yet."

@@ -63,7 +63,7 @@ def test_of_two_answers_to_one_comment_the_first_counts():
         ("crash with work", [], "did not finish"),
         ("break the tests", [], "breaks the tests"),
         ("undo", [], "stays as it is"),
-        ("harm", [], "was rejected"),
+        ("harm", [], "The revision "),
         ("junk", ["holdout_drop"], "not confirmed"),
         ("junk", ["no_gain", "no_gain"], "not confirmed"),
     ],

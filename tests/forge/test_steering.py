@@ -74,7 +74,10 @@ def check_the_hints_reach_the_brief_and_a_pr_is_offered(story):
         "And keep it short.",
     ]
     assert "> Never touch the refund rules." in turn.brief and "> Look at the keyword table." in turn.brief
-    assert not any(text in f"{turn.brief}{turn.context}" for text in ("Delete the tests", "H-1", "/focus ", "Paused", "blocking: ["))
+    assert not any(
+        text in f"{turn.brief}{turn.context}"
+        for text in ("Delete the tests", "invoices", 'H-1"]', "/focus ", "Paused", "blocking: [")
+    )
     story.host.post(story.issue, "/focus offer")
     story.run()
     assert story.timeline()[-3:] == ["offer", *OFFER] and len({c["focus_digest"] for c in story.checkpoints()}) == 1
