@@ -7,6 +7,7 @@ from pipeline.core.checkpoint import Request
 from pipeline.core.commands import Word, command_words
 from pipeline.core.state import IssueState
 from pipeline.core.step import ObservedPR
+from pipeline.core.text import one_line
 from pipeline.forge.base import Comment, Forge, Remark
 
 Written = tuple[float, Request]  # with its time
@@ -47,4 +48,7 @@ def _on_pr(pr: ObservedPR, conversation: Sequence[Remark]) -> Iterator[Written]:
 
 def _requests(thread: int, comment: Comment, words: tuple[Word, ...]) -> Iterator[Written]:
     for word in words:
-        yield comment.at, Request(thread=thread, source=comment.name, author=comment.author, word=word, words=words)
+        yield (
+            comment.at,
+            Request(thread=thread, source=comment.name, author=one_line(comment.author, 100), word=word, words=words),
+        )

@@ -144,3 +144,12 @@ def test_requests_share_a_turn_and_a_merge_ends_it():
     revise(issue, "junk", until="confirmation")
     issue.review("merged")
     assert issue.run().status == "criteria_met" and len(issue.turns) == 2 and not issue.state.requests.replies
+
+
+def test_a_later_conflict_rebases_the_revision_that_the_pr_holds():
+    issue = with_pr()
+    revise(issue, "junk")
+    revised = issue.state.graph.best
+    revise(issue, "harm")
+    issue.push(conflicting=True)
+    assert revised.revises and issue.run(until="candidate").rebase == revised.work

@@ -1,11 +1,15 @@
 """People steer from the forge: hints, `/focus` commands, and reviews of the PR."""
 
 import os
+import re
 
 import pytest
 
 from pipeline.core.checkpoint import checkpoint_lines
+from pipeline.record.archive import Archive
+from pipeline.record.replay import replay
 from tests.formats.test_stored import restored
+from tests.support.forgery import rewritten
 from tests.support.gitea import GiteaHost
 from tests.support.github_http import act_then_drop
 from tests.support.hosts import git
@@ -189,7 +193,24 @@ def test_a_revision_survives_a_kill_at_its_push_and_at_its_reply(tell):
         ["Use a float."],
     ]
     assert story.git("show", f"{pr.head}:src/T-1") == "1"
-    story.focus("replay")
+    story.focus("replay", "--export", "record.json")
+    check_replay_refuses_forged_revisions(Archive.load(story.folder / "record.json"))
+
+
+def check_replay_refuses_forged_revisions(archive):
+    forgeries = [
+        (lambda artifact: artifact.get("action") == "revise", lambda control: {"requests": []}),
+        (lambda artifact: artifact.get("action") == "revise", lambda control: {"action": "pause"}),
+        (lambda artifact: artifact.get("turn"), lambda made: {"turn": made["turn"] | {"charged": False}}),
+        (lambda artifact: artifact.get("updated"), lambda draft: {"number": 99}),
+    ]
+    for applies, change in forgeries:
+
+        def forge(checkpoint, applies=applies, change=change):
+            if applies(artifact := checkpoint["artifact"]):
+                artifact |= change(artifact)
+
+        assert re.search("its (revision|answer) is not what", replay(rewritten(archive, forge)).problems[0])
 
 
 def test_commands_on_the_pr_are_answered_there_and_a_withdrawn_review_costs_nothing(tell):

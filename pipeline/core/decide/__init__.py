@@ -1,16 +1,22 @@
 """`decide`: the next step, from the state, the contract, the settings and what this run has seen. Nothing else chooses one."""
 
-from pipeline.core.checkpoint import Baseline, Control, Request, Stage, Turn
-from pipeline.core.confirmation.result import MAX_HOLDOUT_LOOKS, Claim
+from pipeline.core.checkpoint import Baseline, Control
+from pipeline.core.confirmation.result import MAX_HOLDOUT_LOOKS
 from pipeline.core.contract import Focus
-from pipeline.core.revision import claim_to_confirm, why_failed
-from pipeline.core.settings import AgentSettings, Settings
-from pipeline.core.spend import Need, OutOfBudget, shortfall
+from pipeline.core.decide.revisions import (
+    answer_step,
+    decline_revisions,
+    is_ours_to_repair,
+    revision_requests,
+    revision_rule,
+)
+from pipeline.core.decide.shared import new_turn, next_agent, no_budget_for_a_turn, stage_step, still_binds, stop_step
+from pipeline.core.settings import Settings
 from pipeline.core.stage_errors import ERROR_RULES, MAX_PAID_FAILURES
 from pipeline.core.state import IssueState
-from pipeline.core.state.attempt import Attempt, Revision
-from pipeline.core.steering import best_on_offer, control_for, decline
-from pipeline.core.step import Change, Observed, ObservedPR, Step, record_control, rest, stop_control, triage
+from pipeline.core.state.attempt import Attempt
+from pipeline.core.steering import best_on_offer, control_for
+from pipeline.core.step import Change, Observed, ObservedPR, Step, record_control, rest, triage
 from pipeline.core.text import plural
 
 __all__ = ["answer_to_command", "best_on_offer", "decide", "error_ends_run"]
@@ -20,14 +26,6 @@ _AFTER_CHANGE: dict[Change, Step] = {
     "edited": rest("working", "The contract was edited. All work so far is saved; the next run takes up the new one."),
     "merged": rest("waiting", "The PR was merged during this run. The next run measures the new base."),
 }
-_STAGE_SAYS: dict[Stage, str] = {
-    "tests": "Test attempt {}.",
-    "challenger": "Measure attempt {}.",
-    "candidate_gate": "Judge attempt {}.",
-    "confirmation": "Measure attempt {} afresh, beside the base.",
-    "draft_pr": "Offer attempt {} as a Draft PR.",
-}
-MAX_REQUESTS = 20  # that one checkpoint answers; it must fit in a comment
 _PROBE_FAILS = "The probe fails. Each run probes again, and pays for nothing until it passes."
 
 
@@ -39,7 +37,7 @@ def decide(state: IssueState, focus: Focus, settings: Settings, observed: Observ
         return answer
     step = _work(state, focus, settings, observed)
     if step.is_rest and step.status in ("budget_spent", "criteria_met") and not state.graph.revision:
-        step = _decline_revisions(state, observed, "The PR conflicts with the base, and its repair has stopped") or step
+        step = decline_revisions(state, observed, "The PR conflicts with the base, and its repair has stopped") or step
     return _after_probe(step, state, settings, observed)
 
 
@@ -47,7 +45,7 @@ def _work(state: IssueState, focus: Focus, settings: Settings, observed: Observe
     return (
         _held_by_a_person(state, focus)
         or _pr_news(state, observed)
-        or _revision(state, focus, settings, observed)
+        or revision_rule(state, focus, settings, observed)
         or _awaiting_review(state, observed)
         or _failing_at_a_cost(state)
         or _offer_asked(state, focus)
@@ -84,108 +82,18 @@ def _after_probe(step: Step, state: IssueState, settings: Settings, observed: Ob
     return record_control("waiting", Control(action="wait", message=_PROBE_FAILS))
 
 
-def _stage(stage: Stage, attempt: Attempt, claim: Claim = "met") -> Step:
-    return Step(_STAGE_SAYS[stage].format(attempt.number), stage=stage, attempt=attempt.number, claim=claim)
-
-
-def _stop(spent: OutOfBudget) -> Step:
-    return record_control("budget_spent", stop_control(spent))
-
-
-# What people ask for on the forge
+# Commands in comments
 
 
 def answer_to_command(state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step | None:
-    """For the oldest that has none. Requests to revise an open PR wait for their turn, in `_revision`."""
-    waiting = _revision_requests(state, observed)
+    """For the oldest that has none. Requests to revise an open PR wait for their turn, in `revision_rule`."""
+    waiting = revision_requests(state, observed)
     request = next((each for each in observed.requests if state.requests.is_open(each) and each not in waiting), None)
     if not request:
         return None
     if request.word == "resume" and (due := _work(state, focus, settings, observed)).control and due.status == "triage":
         return due  # no run has recorded it yet, and it is what the person means to resume from
-    return _answer(control_for(request.word, state, focus, observed), request)
-
-
-def _answer(control: Control, *requests: Request) -> Step:
-    first = requests[0]
-    says = f"`{first.author}` asks for `{first.word}`, in {first.source}."
-    if first.word == "unknown":
-        says = f"`{first.author}` wrote an unknown command, in {first.source}."
-    elif control.action == "decline":
-        says += f" {control.message}"
-    return Step(says, control=control.model_copy(update={"requests": requests}))
-
-
-def _revision_requests(state: IssueState, observed: Observed) -> list[Request]:
-    if not observed.open_pr:
-        return []
-    return [each for each in observed.requests if each.word == "revise" and state.requests.is_open(each)]
-
-
-def _decline_revisions(state: IssueState, observed: Observed, why: str) -> Step | None:
-    requests = _revision_requests(state, observed)[:MAX_REQUESTS]
-    return _answer(decline(f"{why}. The PR stays as it is."), *requests) if requests else None
-
-
-def _revision(state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step | None:
-    """All requests that are waiting share one revision. The repair of a conflict goes first."""
-    if revision := state.graph.revision:
-        return _revision_step(revision, state, focus, settings, observed)
-    pr, requests = observed.open_pr, _revision_requests(state, observed)[:MAX_REQUESTS]
-    if not (pr and requests and pr.number in state.prs.offered) or _is_ours_to_repair(pr, state):
-        return None
-    if why := _bars_revision(state.prs.offered[pr.number], state, focus, settings, observed):
-        return _decline_revisions(state, observed, why)
-    if spent := _no_budget_for_a_turn(state, focus, observed, charged=True, may_stall=False):
-        why = f"A revision does not fit the budget. Raise `budget.{spent.cap}`, then write `/focus revise`"
-        return _decline_revisions(state, observed, why)
-    message = f"Attempt {state.graph.next_number} is to make the changes asked for on PR {pr.number}."
-    return _answer(Control(action="revise", revises=pr.number, message=message), *requests)
-
-
-def _bars_revision(
-    held: Attempt, state: IssueState, focus: Focus, settings: Settings, observed: Observed
-) -> str | None:
-    """`held` is the attempt in the PR. Its revision is made and measured on the same base, wherever that branch now is."""
-    pr, latest = observed.open_pr, state.graph.baselines[-1]
-    if not (pr and state.graph.offering(pr.head_sha)):
-        return "A person has pushed to the PR, and the controller never overwrites their commit"
-    measured = latest.scope, latest.focus_digest, latest.of(Baseline).programs
-    if measured != (held.baseline.scope, focus.digest, settings.programs_digest()):
-        return (
-            "The contract, the evaluation or the baseline has changed since the PR was measured. To have the changes "
-            "made in a new PR, close this one and write `/focus resume`"
-        )
-    return None if settings.agents else "There is no agent. Add [[agents]]"
-
-
-def _revision_step(revision: Revision, state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step:
-    attempt, stop = state.graph.attempts.get(revision.attempt), state.controls.stop
-    why = _bars_revision(revision.parent, state, focus, settings, observed)
-    if not why and attempt and (failure := why_failed(attempt, state)):
-        why = f"{failure}. Write `/focus revise` to try again"
-    if why:
-        message = f"{why}. PR {revision.pr} stays as it is."
-        return record_control("working", Control(action="not_revised", revises=revision.pr, message=message))
-    if stop and _still_binds(stop.of(Control), state, focus, observed):
-        return rest("budget_spent", stop.of(Control).message)
-    if not attempt:
-        return _revision_turn(revision, state, focus, settings, observed)
-    if not attempt.gate:
-        return _stage(attempt.next_stage, attempt)
-    claim = claim_to_confirm(attempt)
-    return _stage("confirmation", attempt, claim) if claim else _stage("draft_pr", attempt)
-
-
-def _revision_turn(revision: Revision, state: IssueState, focus: Focus, settings: Settings, observed: Observed) -> Step:
-    if spent := _no_budget_for_a_turn(state, focus, observed, charged=True, may_stall=False):
-        return _stop(spent)
-    agent = _next_agent(state, settings)
-    if isinstance(agent, Step):  # a person has asked for this turn, so it needs no triage
-        agent = settings.agents[0]
-    turn = _turn(state, agent, charged=True).model_copy(update={"revises": revision.pr})
-    says = f"Ask {agent.name} to revise PR {revision.pr}, in attempt {revision.attempt}."
-    return Step(says, stage="candidate", attempt=revision.attempt, turn=turn)
+    return answer_step(control_for(request.word, state, focus, observed), request)
 
 
 # What holds the work back
@@ -205,7 +113,9 @@ def _pr_news(state: IssueState, observed: Observed) -> Step | None:
     for pr in observed.prs:
         attempt = _attempt_behind(pr, state)
         if attempt and not attempt.draft:
-            return _stage("draft_pr", attempt) if attempt.confirmation else _stage("confirmation", attempt, "gain")
+            return (
+                stage_step("draft_pr", attempt) if attempt.confirmation else stage_step("confirmation", attempt, "gain")
+            )
         if pr.number in state.prs.offered and state.prs.state_of(pr.number) != pr.state:
             return _pr_changed(pr)
     return None
@@ -229,13 +139,9 @@ def _pr_changed(pr: ObservedPR) -> Step:
     return triage("pr_closed", f"PR {pr.number} was closed without a merge. Say on it what should change", pr.number)
 
 
-def _is_ours_to_repair(pr: ObservedPR, state: IssueState) -> bool:
-    return pr.conflicts and pr.draft and state.graph.offering(pr.head_sha) is not None
-
-
 def _awaiting_review(state: IssueState, observed: Observed) -> Step | None:
     for pr in observed.prs:
-        if pr.state == "open" and not _is_ours_to_repair(pr, state):
+        if pr.state == "open" and not is_ours_to_repair(pr, state):
             note = " It conflicts with the base, but a person has taken it over." if pr.conflicts else ""
             return rest("awaiting_review", f"The PR is waiting for review: {pr.url}{note}")
     return None
@@ -251,9 +157,9 @@ def _offer_asked(state: IssueState, focus: Focus) -> Step | None:
     if not (best and state.controls.offer_asked):
         return None
     if best.is_open and not state.controls.stop:  # it is on its way to a PR
-        return _stage(best.next_stage, best)
+        return stage_step(best.next_stage, best)
     measured = best.number in state.controls.measured_for_offer
-    return _stage("draft_pr", best) if measured else _stage("confirmation", best, "gain")
+    return stage_step("draft_pr", best) if measured else stage_step("confirmation", best, "gain")
 
 
 def _holdout_used_up(state: IssueState) -> Step | None:
@@ -275,24 +181,16 @@ def _base_meets_focus(state: IssueState, focus: Focus) -> Step | None:
 
 def _budget_spent(state: IssueState, focus: Focus, observed: Observed) -> Step | None:
     stop = state.controls.stop
-    if not stop or not _still_binds(stop.of(Control), state, focus, observed):
+    if not stop or not still_binds(stop.of(Control), state, focus, observed):
         return None
     if state.graph.best_to_offer and stop.focus_digest != focus.digest:  # the best may meet the edited goal
         return None
     best, wants_pr = best_on_offer(state, focus), focus.gate.draft_on_improvement
     if best and best.number not in state.controls.measured_for_offer:
-        return _stage("confirmation", best, "gain" if wants_pr else "estimate")
+        return stage_step("confirmation", best, "gain" if wants_pr else "estimate")
     if best and wants_pr and best.confirmation and best.confirmation.confirmed:
-        return _stage("draft_pr", best)
+        return stage_step("draft_pr", best)
     return rest("budget_spent", stop.of(Control).message)
-
-
-def _still_binds(stop: Control, state: IssueState, focus: Focus, observed: Observed) -> bool:
-    if stop.need:
-        return shortfall(focus.budget, observed.spend, stop.need) is not None
-    if stop.cap == "stall":
-        return state.graph.stall >= focus.budget.stall
-    return state.graph.attempts_used >= focus.budget.attempts
 
 
 def _resumes_used_up(state: IssueState, settings: Settings) -> Step | None:
@@ -316,7 +214,7 @@ def _search(state: IssueState, focus: Focus, settings: Settings, observed: Obser
         return Step("Measure the base afresh, since it seems to meet the Focus.", stage="confirmation")
     attempt = next(iter(graph.open_attempts), None)
     if attempt and attempt.has_candidate:
-        return _stage(attempt.next_stage, attempt)
+        return stage_step(attempt.next_stage, attempt)
     if work := state.to_rebase.unfinished or (None if attempt else state.to_rebase.best):
         says = f"Rebase {work.sha[:12]} onto the current base."
         step = Step(says, stage="candidate", attempt=graph.next_number, rebase=work)
@@ -346,53 +244,13 @@ def _baseline_holds(state: IssueState, focus: Focus, settings: Settings, observe
 def _next_turn(state: IssueState, focus: Focus, settings: Settings, observed: Observed, number: int) -> Step:
     repair = state.repair
     charged = not repair.error or ERROR_RULES[repair.error.error].new_attempt
-    if spent := _no_budget_for_a_turn(state, focus, observed, charged):
-        return _stop(spent)
-    agent = _next_agent(state, settings)
+    if spent := no_budget_for_a_turn(state, focus, observed, charged):
+        return stop_step(spent)
+    agent = next_agent(state, settings)
     if isinstance(agent, Step):
         return agent
-    turn = _turn(state, agent, charged)
+    turn = new_turn(state, agent, charged)
     says = f"Ask {agent.name} for attempt {number}."
     if turn.resume:
         says = f"Resume {agent.name} in attempt {number} ({turn.resume} of {settings.repair.resume_limit})."
     return Step(says, stage="candidate", attempt=number, turn=turn)
-
-
-def _turn(state: IssueState, agent: AgentSettings, charged: bool) -> Turn:
-    repair = state.repair
-    return Turn(
-        repair=repair.last_turn.repair if repair.last_turn else f"repair-{repair.begun + 1}",
-        agent=agent.name,
-        model=agent.model,
-        resume=repair.resumes + 1 if repair.error else 0,
-        thread="new",
-        charged=charged,
-        start_sha=repair.saved.sha if repair.saved else state.graph.parent_sha,
-    )
-
-
-def _no_budget_for_a_turn(
-    state: IssueState, focus: Focus, observed: Observed, charged: bool, may_stall: bool = True
-) -> OutOfBudget | None:
-    """No turn is bought whose patch could not be measured and confirmed."""
-    if charged and state.graph.attempts_used >= focus.budget.attempts:
-        return OutOfBudget("attempts")
-    if charged and may_stall and state.graph.stall >= focus.budget.stall:
-        return OutOfBudget("stall")
-    baseline = state.graph.baselines[-1].of(Baseline)
-    need = Need(turns=1, rollouts=baseline.cases + baseline.reserved, cases=baseline.cases + baseline.held_out)
-    return shortfall(focus.budget, observed.spend, need)
-
-
-def _next_agent(state: IssueState, settings: Settings) -> AgentSettings | Step:
-    """The repair's own, or for a new repair the first that has not given up. Where there is none, triage."""
-    last_turn = state.repair.last_turn
-    if not last_turn:
-        left = (agent for agent in settings.agents if agent.name not in state.repair.given_up)
-        why = "Every agent has given up. Read their notes" if settings.agents else "There is no agent. Add [[agents]]"
-        return next(left, None) or triage("no_agent_left", why)
-    agent = next((agent for agent in settings.agents if agent.name == last_turn.agent), None)
-    if not agent or (state.repair.error and agent.model != last_turn.model):
-        why = f"The settings no longer have this repair's agent, {last_turn.agent}, with its model. Check them"
-        return triage("agent_gone", why)
-    return agent
