@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from pipeline.controller.connection import Connection
+from pipeline.core.issue import prose
 from pipeline.core.settings import ForgeSettings, Settings, load_settings
 from pipeline.forge.local import LocalForge
 from pipeline.git import scan
@@ -25,7 +26,8 @@ def local_copy(attempts: int = 0) -> Iterator[Settings]:
         for bare in (Path(forge.repository().git_url), folder / "state" / "cache.git"):
             Repo(bare).borrow(connection.repo, f"refs/heads/{connection.repository.base}", base)
         capped = focus.model_copy(update={"budget": focus.budget.model_copy(update={"attempts": attempts})})
-        forge.open_issue(issue.title, f"```json\n{capped.model_dump_json(exclude_none=True)}\n```\n", issue.number)
+        block = f"```json\n{capped.model_dump_json(exclude_none=True)}\n```"
+        forge.open_issue(issue.title, f"{block}\n\n{prose(issue.body)}\n", issue.number)
         local = ForgeSettings(
             repo=str(folder / "forge"), base=connection.repository.base, token_env=settings.forge.token_env
         )

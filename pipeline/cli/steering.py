@@ -1,20 +1,32 @@
 """`focus pause`, `focus resume` and `focus offer`."""
 
+from collections.abc import Callable
+
 from pipeline.controller import controls
 from pipeline.controller.active_focus import ActiveFocus
 from pipeline.controller.connection import Connection
+from pipeline.controller.housekeeping import Housekeeping
 from pipeline.controller.run import BUSY, Run
 from pipeline.core.errors import FocusError
 from pipeline.core.settings import load_settings
 
 
 def pause_work() -> None:
-    print(controls.pause(ActiveFocus.require(Connection(load_settings()))))
+    print(_steer(controls.pause)[1])
 
 
 def resume_work() -> None:
+    active, answer = _steer(controls.resume)
+    print(answer, "Next:", active.next_step().says)
+
+
+def _steer(command: Callable[[ActiveFocus], str]) -> tuple[ActiveFocus, str]:
     active = ActiveFocus.require(Connection(load_settings()))
-    print(controls.resume(active), "Next:", active.next_step().says)
+    before = len(active.state.checkpoints)
+    answer = command(active)
+    if len(active.state.checkpoints) > before:
+        Housekeeping(active).show_status()
+    return active, answer
 
 
 def offer_best() -> None:

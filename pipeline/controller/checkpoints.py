@@ -52,6 +52,7 @@ class CheckpointWriter:
             turn=result.turn,
             rebased_from=result.rebased_from,
             saved_sha=result.saved_sha,
+            in_revision=self._record.state.graph.revision is not None,
             notes=result.notes,
         )
         if is_repeat:

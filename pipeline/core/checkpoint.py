@@ -210,6 +210,7 @@ class RunError(_Artifact):
     turn: Turn | None = None
     rebased_from: Sha | None = Field(default=None, alias="carried_from")
     saved_sha: Sha | None = None
+    in_revision: bool = False  # so no repair is resumed
     notes: StoredObject | None = None
 
 

@@ -31,8 +31,7 @@ class Claims:
 
     def __init__(self, archive: Archive, state: IssueState) -> None:
         self.verdicts = 0
-        self._archive, self._graph, self._confirmations = archive, state.graph, state.confirmations
-        self._state = state
+        self._archive, self._state, self._graph = archive, state, state.graph
         self._round: Evidence | None = None
         self._gate5_round: Evidence | None = None
 
@@ -111,7 +110,7 @@ class Claims:
     def _confirmation(self, checkpoint: Checkpoint, claimed: ConfirmationResult) -> None:
         if claimed.verifier != confirmation_verifier.VERSION:
             raise RecordError(f"its result is from a verifier that this release does not know, {claimed.verifier!r}.")
-        number, design, history = checkpoint.attempt, claimed.design, self._confirmations
+        number, design, history = checkpoint.attempt, claimed.design, self._state.confirmations
         attempt = self._graph.attempts.get(number)
         evidence = self._evidence(attempt.baseline if attempt else self._graph.baselines[-1])
         _require(history.terms(evidence.manifest, number, design.claim) == design.terms, "design")

@@ -134,6 +134,9 @@ def _error(artifact: RunError, commit: Callable[[str], str]) -> Iterator[str]:
     if artifact.names and artifact.error != "tests_broken":
         yield "\n".join(f"- {md.inert(name, 240)}" for name in artifact.names)
     rule = ERROR_RULES[artifact.error]
+    if rule.resume and artifact.in_revision:
+        yield "A revision gets one turn, so this one ends here."
+        return
     then = "resumes the same repair" if rule.resume else "tries this stage again"
     saved = f", from {commit(artifact.saved_sha)}" if artifact.saved_sha else ""
     doubt = ", but a person will probably have to mend the cause" if rule.needs_person else ""

@@ -93,7 +93,7 @@ class Overview:
         for attempt in reversed(graph.attempts.values()):
             if attempt.baseline is graph.baseline and attempt.outcome == "candidate_accepted":
                 return self._goal_met_by(attempt)
-            if attempt.is_open and attempt.gate and not attempt.outcome:
+            if attempt.is_open and attempt.gate and not (attempt.outcome or attempt.revises):
                 return Headline(
                     NOT_CONFIRMED, f"Attempt {attempt.number} seems to meet it, and is due to be measured afresh."
                 )
@@ -213,7 +213,7 @@ class Overview:
             case "waiting":
                 return "Mend the environment, so that the probe passes."
             case "awaiting_review" | "no_active_focus" if self.open_pr:
-                return f"Review PR {self.open_pr.number}, then merge or close it."
+                return f"Review PR {self.open_pr.number}, then merge it, close it or request changes."
             case "budget_spent" if self.situation.focus and best_on_offer(self.state, self.situation.focus):
                 return f"{self.situation.says} Or run `focus offer` to open the best patch as a PR.".strip()
             case "no_active_focus":

@@ -34,17 +34,19 @@ def status_comment_text(overview: Overview, summary: IssueSummary, url_of: UrlOf
         "\n".join(f"- **{name}:** {text}" for name, text in facts.items()),
         *_chart([each for each in graph.attempts.values() if each.number >= graph.scope_start and each.gate][-BARS:]),
         *_table(list(graph.attempts.values()), summary, url_of),
-        f"<sub>Updated {utc(now)}. People with write access can comment `/focus pause`, `/focus resume` or "
-        "`/focus offer`. Any other comment of theirs reaches the agent as a hint.</sub>",
+        f"<sub>Updated {utc(now)}. People with write access can comment `/focus pause`, `/focus resume`, "
+        "`/focus offer` or `/focus revise`. Any other comment of theirs reaches the agent as a hint.</sub>",
     ]
     return "\n\n".join(parts)
 
 
 def _now(overview: Overview) -> str:
     situation = overview.situation
+    if situation.at_rest:
+        return overview.why
     if situation.lease_is_live:
         return f"A run is at work. Its step: {situation.says}"
-    return overview.why if situation.at_rest else f"{overview.why} The next run: {overview.next_run}"
+    return f"{overview.why} The next run: {overview.next_run}"
 
 
 def _chart(attempts: Sequence[Attempt]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from pipeline.record.archive import Archive
+from tests.support.steps import steps_of
 from tests.support.story import crashes, fixes
 from tests.views.records import archive, show
 
@@ -120,7 +121,7 @@ def test_a_noisy_goal_is_not_called_met_before_its_confirmation_whose_figures_th
     story = tell(cases=cases, targets=["T-*"], holdout=["H-*"], gate={"mode": "strict"})
     story.settings["evaluator"]["deterministic"] = False
     story.script = [fixes(*targets)]
-    is_judged = cache(lambda launch: bool(story.checkpoints("candidate_gate")))
+    is_judged = cache(lambda launch: "candidate_gate" in steps_of(story))
     story.judge = lambda case, value: story.kill() if is_judged(len(story.launches)) else story.score(case, value)
     story.run(ok=False)
     reader = Reader(story, tab)

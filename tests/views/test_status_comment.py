@@ -93,4 +93,5 @@ def test_the_status_comment_is_edited_in_place_and_comes_back_and_a_persons_bran
     before = story.host.comments(story.issue), story.git("for-each-ref")
     story.run()
     assert (story.host.comments(story.issue), story.git("for-each-ref")) == before
-    assert "replays clean" in story.focus("replay")
+    story.focus("pause")
+    assert "`paused`" in ours()[0].body and "replays clean" in story.focus("replay")
