@@ -178,7 +178,7 @@ class Stages:
         return self._state.graph.attempts[step.attempt]
 
     def _turn(self, place: InProgress) -> AgentTurn:
-        return AgentTurn(place, self._state, self._checkouts, self._record.ledger)
+        return AgentTurn(place, self._state, self._checkouts, self._runner, self._record.ledger)
 
     @property
     def _suite(self) -> SuiteRunner:

@@ -1,6 +1,7 @@
 """Start the evaluator, here or on workers. It knows no budget and stores nothing."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
@@ -8,7 +9,7 @@ from pipeline.programs.checkouts import Checkouts
 from pipeline.programs.evaluator import Evaluator, Listing, OnResults
 from pipeline.programs.evaluator.hidden_files import hidden_text
 from pipeline.programs.evaluator.rounds import Receipt, launch_round
-from pipeline.sandbox.job import Checkout
+from pipeline.sandbox.job import Checkout, SharedLimit
 
 __all__ = ["OnResults", "Order", "Receipt", "RemoteLaunch", "Runner"]
 
@@ -35,7 +36,15 @@ class Runner:
         self.remote: RemoteLaunch | None = None  # launches on other machines, where there are any
         self._checkouts, self._env, self._protect = checkouts, env, protect
         self._processes = processes or self.settings.evaluator.workers
+        self._adapt: Callable[[Checkout], Checkout] = lambda checkout: checkout
         self._hidden_text = lru_cache(1)(partial(hidden_text, checkouts.repo, hidden=checkouts.workspace.hidden))
+
+    def in_second_tree(self, on_tick: Callable[[], None], shared_limit: SharedLimit | None) -> "Runner":
+        """For use while an agent is in the first work tree. It launches only on this machine."""
+        runner = copy(self)
+        runner.remote, runner._checkouts = None, self._checkouts.second
+        runner._adapt = partial(replace, on_tick=on_tick, shared_limit=shared_limit)
+        return runner
 
     def named_by_commands(self, base: str) -> tuple[str, ...]:
         return self._checkouts.named_by_commands(base)
@@ -56,4 +65,4 @@ class Runner:
             checkout = self._checkouts.protected(order.sha, order.base_sha, order.scorer, reveal=True)
         else:
             checkout = self._checkouts.writable(order.sha, order.base_sha, reveal=True)
-        return replace(checkout, usd_limit=order.usd_limit, hidden=self._hidden_text(order.base_sha))
+        return replace(self._adapt(checkout), usd_limit=order.usd_limit, hidden=self._hidden_text(order.base_sha))

@@ -1,12 +1,15 @@
-"""The spend of one launch, across its gateways."""
+"""The spend of one launch, across its gateways, or of several launches that share a limit."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from pipeline.gateway.meter import Meter
 from pipeline.gateway.rules import Refusal
+from pipeline.sandbox.job import SharedLimit
+
+OVER_BUDGET = 402
 
 
 @dataclass(eq=False)
@@ -35,11 +38,12 @@ class SpendLimiter:
         limit: float | None = None,
         on_spend: Callable[[float], None] = lambda usd: None,
         on_refusal: Callable[[], None] = lambda: None,
+        shared: SharedLimit | None = None,
     ) -> None:
-        self._on_spend, self._on_refusal = on_spend, on_refusal
+        self._on_spend, self._on_refusal, self._shared = on_spend, on_refusal, shared
         self.refused = False
         self._limit = float("inf") if limit is None else limit
-        self._spent = 0.0
+        self._spent = self._set_aside = 0.0
         self._counts: list[tuple[int | None, bool]] = []  # each billed reply's tokens, and whether it had a price
         self._open: set[Reservation] = set()
         self._closed = False
@@ -47,17 +51,36 @@ class SpendLimiter:
 
     @contextmanager
     def reserve(self, reservation: Reservation) -> Iterator[None]:
+        """Hold a request within the shared limit, and within this launch's own."""
+        with ExitStack() as held:
+            try:
+                if self._shared:
+                    held.enter_context(self._shared.reserve(reservation))
+                held.enter_context(self._hold(reservation))
+            except Refusal as refusal:
+                reservation.billed = False
+                if refusal.status == OVER_BUDGET:
+                    self.refused = True
+                    self._on_refusal()
+                raise
+            yield
+
+    def set_aside(self, usd: float) -> None:
+        """This much of the limit, in all, is spent where no gateway sees it."""
+        with self._changed:
+            self._set_aside = usd
+
+    @contextmanager
+    def _hold(self, reservation: Reservation) -> Iterator[None]:
         """Hold the worst case while a request runs. One that fits only once others have ended waits for them."""
         with self._changed:
             while True:
                 if self._closed:
                     raise Refusal(503, "The program has ended.")
-                left = self._limit - self._spent
+                left = self._limit - self._spent - self._set_aside
                 if reservation.worst and reservation.worst > left:
-                    self.refused = True
-                    self._on_refusal()
                     raise Refusal(
-                        402,
+                        OVER_BUDGET,
                         f"This request could cost ${reservation.worst:.2f}, and ${max(left, 0):.2f} of the budget is left. "
                         "Raise `budget.usd`, or set a lower limit on output tokens.",
                     )

@@ -1,4 +1,4 @@
-"""The one work tree in which every program runs.
+"""The work tree in which programs run.
 
 It keeps one path, because installed dependencies record it. Between programs it is put back, file by file, to exactly the
 commit asked for, so nothing that one program wrote reaches the next, at the cost of a scan instead of a copy.
@@ -40,8 +40,8 @@ def _mode(status: os.stat_result) -> int | None:
 
 
 class Workspace:
-    def __init__(self, repo: Repo, folder: Path, hidden: Patterns) -> None:
-        self.tree = folder / "tree"
+    def __init__(self, repo: Repo, folder: Path, hidden: Patterns, name: str = "tree") -> None:
+        self.tree = folder / name
         self._repo, self.hidden = repo, hidden
         self._folder = folder
         self._stores: dict[str, Throwaway] = {}
@@ -52,6 +52,10 @@ class Workspace:
         self._links: dict[str, Entry] = {}
         self._folders: set[str] = set()
         self._clean: dict[str, scan.Stamp] = {}  # files known to match `_files` while they keep this stamp
+
+    def second(self) -> "Workspace":
+        """Another tree beside this one. Its path is as long, so that it can take this one's place in any file."""
+        return Workspace(self._repo, self._folder, self.hidden, "copy")
 
     @property
     def objects(self) -> Path:

@@ -1,8 +1,9 @@
 """Work trees that are ready for a program: a commit's files, and the dependencies that `[setup]` installed on the base."""
 
 from collections.abc import Callable, Collection, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import filterfalse, islice
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from pipeline.core.policy import Patterns, Policy, is_shared, named_files
 from pipeline.core.runner_config import is_config, loaded_files
 from pipeline.git.repo import Entry, Repo
 from pipeline.git.workspace import Workspace
-from pipeline.programs.dependencies import NODE_CACHE, Dependencies
+from pipeline.programs.dependencies import NODE_CACHE, Dependencies, MovedDependencies
 from pipeline.programs.launcher import Launcher
 from pipeline.programs.location import usable_folder
 from pipeline.sandbox.job import Checkout
@@ -34,6 +35,15 @@ class Checkouts:
         self.files: Callable[[str], dict[str, Entry]] = lru_cache(1)(repo.files)
         self.editable = lru_cache(1)(self._find_editable)
         self._protected = lru_cache(2)(self._find_protected)
+
+    @cached_property
+    def second(self) -> "Checkouts":
+        """A second work tree, for the evaluator while an agent is in the first. Nothing is written until it is used."""
+        second = copy(self)
+        second.workspace = self.workspace.second()
+        second.dependencies = MovedDependencies(self.dependencies, second.workspace)
+        second._owner = self._owner.with_name("second-owner")
+        return second
 
     def writable(
         self, commit: str, base: str, *, reveal: bool = False, head: str | None = None, withheld: Sequence[str] = ()

@@ -1,7 +1,9 @@
 """What `[setup]` installs on the base, kept read-only beside the work tree for every later program."""
 
 import json
+import mmap
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -59,9 +61,7 @@ class Dependencies:
         made = [path for path in workspace.strays() if not caches.match(path + "/")]
         for path in made:
             self._keep(path, store / "files" / path)
-        store.mkdir(parents=True, exist_ok=True)
-        (store / "made.tmp").write_text(json.dumps(made))
-        (store / "made.tmp").rename(store / "made.json")
+        _write_listing(store, made)
 
     def _keep(self, path: str, kept: Path) -> None:
         """Move an installed path out of the tree. Relative links that leave it, as npm's workspaces do, still lead there."""
@@ -76,3 +76,55 @@ class Dependencies:
         for name in _NODE_CACHES if kept.name == "node_modules" and not kept.is_symlink() and kept.is_dir() else ():
             scan.remove(kept / name)
             (kept / name).symlink_to(self._workspace.tree / NODE_CACHE)
+
+
+class MovedDependencies(Dependencies):
+    """What `[setup]` installed, for a second work tree. It is not run again.
+
+    An editable install, a script's first line or a workspace's link names the first tree, so each such file or link is
+    copied with the second tree's path in its place. The two paths are equally long, which keeps compiled files sound.
+    Every other file is a hard link.
+    """
+
+    def __init__(self, original: Dependencies, workspace: Workspace) -> None:
+        super().__init__(original._launcher, workspace, original._folder, original._on_tick)
+        self._original = original
+        self._old, self._new = bytes(original._workspace.tree), bytes(workspace.tree)
+
+    def _store(self, base: str) -> Path:
+        return self._original._store(base) / "moved"
+
+    def install(self, base: str) -> dict[str, Path]:
+        store, made = self._store(base), self._original.links(base)
+        if made and not (store / "made.json").exists():
+            scan.remove(store)
+            self._mirror(self._original.files_folder(base), self.files_folder(base))
+            _write_listing(store, list(made))
+        return self.links(base)
+
+    def _mirror(self, source: Path, target: Path) -> None:
+        target.mkdir(parents=True)
+        with os.scandir(source) as entries:
+            for entry in entries:
+                path, to = source / entry.name, target / entry.name
+                if entry.is_symlink():
+                    to.symlink_to(os.fsdecode(bytes(path.readlink()).replace(self._old, self._new)))
+                elif entry.is_dir():
+                    self._mirror(path, to)
+                elif entry.is_file() and entry.stat().st_size and _holds(path, self._old):
+                    to.write_bytes(path.read_bytes().replace(self._old, self._new))
+                    shutil.copystat(path, to)
+                else:
+                    to.hardlink_to(path)
+
+
+def _holds(path: Path, text: bytes) -> bool:
+    with path.open("rb", buffering=0) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(text) >= 0
+
+
+def _write_listing(store: Path, made: list[str]) -> None:
+    """Last, and all at once, since it says that the store is whole."""
+    store.mkdir(parents=True, exist_ok=True)
+    (store / "made.tmp").write_text(json.dumps(made))
+    (store / "made.tmp").rename(store / "made.json")

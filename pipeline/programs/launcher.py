@@ -94,11 +94,9 @@ class Launcher:
         with ExitStack() as stack:
             gateways, access = None, Access()
             if program.gateways:
-                gateways = Gateways(
-                    self.settings,
-                    program.gateways,
-                    SpendLimiter(job.checkout.usd_limit, job.checkout.on_spend, job.checkout.on_refusal),
-                )
+                given = job.checkout
+                limiter = SpendLimiter(given.usd_limit, given.on_spend, given.on_refusal, given.shared_limit)
+                gateways = Gateways(self.settings, program.gateways, limiter)
                 stack.callback(gateways.close)
                 access = gateways.open()
             policy = plan(self.settings, program, job, stack.enter_context(temporary()), access)

@@ -1,10 +1,18 @@
 """One launch of a program: where it runs, and how it ended."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
 from pipeline.core.hidden_text import HiddenText
+
+
+class SharedLimit(Protocol):
+    """Dollars that the gateways of several launches draw on at once."""
+
+    def reserve(self, reservation: Any) -> AbstractContextManager[None]: ...
 
 
 @dataclass(frozen=True)
@@ -14,9 +22,11 @@ class Checkout:
     tree: Path  # the working directory; writable
     read_only: Sequence[Path] = ()  # files and folders inside `tree` that cannot be changed, replaced or removed
     readable: Sequence[Path] = ()  # outside `tree`: installed dependencies, git objects
+    writable: Sequence[Path] = ()  # outside `tree`
     bin: Sequence[Path] = ()  # searched before PATH: what `[setup]` installed
     on_tick: Callable[[], None] = lambda: None  # called a few times a second; if it raises, the program is killed
     usd_limit: float | None = None  # priced gateways refuse a request that could pass this
+    shared_limit: SharedLimit | None = None  # or this
     on_refusal: Callable[[], None] = lambda: None  # before the program hears that `usd_limit` refused a request
     on_spend: Callable[[float], None] = lambda usd: None  # the metered total so far, with open requests at their worst
     hidden: HiddenText = field(default_factory=HiddenText)  # in `tree`, and to be kept out of what the program says
@@ -30,6 +40,7 @@ class Job:
     home: Path | None = None  # None: an empty one that lasts for this launch
     stdin: bytes = b""
     on_line: Callable[[str], None] | None = None  # each line of standard output, as it arrives
+    on_error_line: Callable[[str], None] | None = None  # the same for standard error
 
 
 @dataclass(frozen=True)

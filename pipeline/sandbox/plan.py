@@ -45,7 +45,7 @@ def plan(settings: Settings, program: Program, job: Job, private: Path, access: 
 
     search = _search_path(program, checkout, env)
     closed = _private_folders(settings)
-    writable = [checkout.tree, job.scratch, home, temporary]
+    writable = [checkout.tree, job.scratch, home, temporary, *checkout.writable]
     runtime_paths = RuntimePaths(list(closed), writable, search, real(settings.file.parent), program.network)
     for path in checkout.readable:
         runtime_paths.depend(path)

@@ -49,12 +49,12 @@ def supervise(
 ) -> Exit:
     """Returns, or raises what a callback raised, only when no process of the program is left."""
     stdout, stderr = Tail(), Tail()
-    lines = Lines(job.on_line, secrets) if job.on_line else None
+    out_lines, error_lines = ([Lines(take, secrets)] if take else [] for take in (job.on_line, job.on_error_line))
     with ExitStack() as stack:
         reaper = stack.enter_context(_spawn(start, job, stack))
         stack.callback(_stop, reaper)
         selector = stack.enter_context(selectors.DefaultSelector())
-        for pipe, readers in ((reaper.stdout, [stdout, lines] if lines else [stdout]), (reaper.stderr, [stderr])):
+        for pipe, readers in ((reaper.stdout, [stdout, *out_lines]), (reaper.stderr, [stderr, *error_lines])):
             assert pipe
             selector.register(pipe, selectors.EVENT_READ, readers)
         if start.listeners:
@@ -91,8 +91,9 @@ def supervise(
     if timed_out:
         stdout.interrupt()
         stderr.interrupt()
-    elif lines:
-        lines.close()
+    else:
+        for lines in (*out_lines, *error_lines):
+            lines.close()
     return Exit(reaper.returncode, timed_out, log(stdout, stderr, secrets, job.checkout.hidden), usd=None)
 
 

@@ -1,10 +1,11 @@
 """The controller's own cost, with free programs and a loopback forge, each figure beside its baseline in the same run.
 
-`python -m tests.bench.controller [idle|attempt|cases|files|comments]...`
+`python -m tests.bench.controller [idle|attempt|cases|files|comments|tries]...`
 """
 
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,8 @@ EVALUATOR = r"""awk -v seed="$FOCUS_SEED" 'BEGIN { srand(seed) } { right = /^K/ 
 printf "{\"case\": \"%s\", \"scores\": {\"right\": %d}, \"feedback\": \"routed to the wrong queue\"}\n", $0, right }' \
 "$FOCUS_CASES" >> "$FOCUS_RESULTS" """
 AGENT = "date +%s%N > src/idea"
+TRYING_AGENT = f"""for _ in 1 2 3 4 5; do {AGENT}; began=$(date +%s%3N); "$FOCUS_TRY" T-4 || exit
+echo took $(($(date +%s%3N) - began)); done"""
 NOTHING = "import luigi\n\nclass Nothing(luigi.Task):\n    def complete(self):\n        return True\n"
 
 
@@ -171,8 +174,31 @@ def comments():
             yield ratio(f"`{name}`, 2,000 comments against 200", figures[1][name], figures[0][name], 12)
 
 
+def tries():
+    """As the agent waits for it, less the time of the evaluator's command outside any sandbox."""
+    with project(files=10_000) as story:
+        story.settings["agents"][0] |= {"command": ["sh", "-c", TRYING_AGENT]}
+        story.settings["policy"]["hidden"] = ["lib/0/0/**"]
+        (story.folder / "cases").write_text("T-4\n")
+        env = {"FOCUS_CASES": "cases", "FOCUS_RESULTS": "results", "PATH": os.environ["PATH"]}
+        alone = median(timed(lambda: subprocess.run(["sh", "-c", EVALUATOR], cwd=story.folder, env=env)) for _ in "123")
+        search(story, 2)
+        search(story, 3)
+        turns = [
+            [int(ms) / 1000 - alone for ms in re.findall(r"(?m)^took (\d+)$", file.read_text())]
+            for file in sorted(story.folder.glob(".focus/issues/*/transcripts/*"))
+        ]
+        for name, added in (
+            ("The first try in a `state_dir`, 10,000 files", turns[0][0]),
+            ("The first try of a later turn", turns[1][0]),
+            ("The first try of a later run", turns[2][0]),
+            ("Any other try", median(seconds for turn in turns for seconds in turn[1:])),
+        ):
+            yield name, f"adds {added:.2f} s", "under 1 s", added < 1
+
+
 def main(names):
-    benchmarks, missed = {bench.__name__: bench for bench in (idle, attempt, cases, files, comments)}, False
+    benchmarks, missed = {bench.__name__: bench for bench in (idle, attempt, cases, files, comments, tries)}, False
     print("| Measure | Result | Target | |\n|---|---|---|---|")
     for name in names or benchmarks:
         for *cells, met in benchmarks[name]():

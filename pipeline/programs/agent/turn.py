@@ -2,10 +2,9 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -74,8 +73,12 @@ def run_agent(
     context: Mapping[str, Any],
     resume: bool,
     variables: Mapping[str, str] = {},
+    on_output: Callable[[str], None] = lambda line: None,
 ) -> TurnResult:
-    """Give the agent one turn in `checkout.tree`. With `resume` it continues its thread, if that survives in `home`."""
+    """Give the agent one turn in `checkout.tree`. With `resume` it continues its thread, if that survives in `home`.
+
+    `on_output` gets each line of the brief and of all that the program says, without secrets.
+    """
     preset = PRESETS[agent.preset] if agent.preset else None
     thread = homes.recall(home) if resume and can_resume(agent, home) else None
     home.mkdir(parents=True, exist_ok=True)
@@ -83,10 +86,18 @@ def run_agent(
     if preset:
         brief += "\n" + (HOW_TO_WRITE if preset.has_shell else HOW_TO_REPLY)
     progress = TurnProgress() if preset else TurnProgress(failure="")
+
+    def on_line(line: str) -> None:
+        on_output(line)
+        if preset:
+            _read_line(preset, progress, home, line)
+
+    for line in launcher.secrets.scrub(brief).split("\n"):
+        on_output(line)
     with launcher.scratch() as scratch:
         stdin = brief.encode(errors="replace")
         env = _write_inputs(scratch, stdin, context) | {**variables, "FOCUS_RESUME": "1" if thread else "0"}
-        job = Job(checkout, scratch, env, home, stdin, partial(_read_line, preset, progress, home) if preset else None)
+        job = Job(checkout, scratch, env, home, stdin, on_line, on_output)
         program = expand(launcher, agent, job, home, thread, context.get("editable", ()))
         if not thread:
             _start_afresh(preset, home)

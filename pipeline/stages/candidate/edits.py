@@ -8,6 +8,7 @@ from contextlib import suppress
 from pipeline.core.checkpoint import Turn
 from pipeline.core.lease import InProgress
 from pipeline.core.manifest import CaseManifest
+from pipeline.core.spend import NO_SPEND, Spend
 from pipeline.programs import agent as agents
 from pipeline.programs.checkouts import Checkouts
 from pipeline.record.ledger import Ledger
@@ -26,9 +27,11 @@ class TurnEdits:
         self.copies = self._checker.copies
         agent = next((agent for agent in checkouts.launcher.settings.agents if agent.name == turn.agent), None)
         self._generated = agents.generated_files(agent) if agent else ()
+        self._reading = threading.Lock()  # snapshots and tries ask from different threads
 
     def patch(self) -> Patch:
-        return self._checker.from_workspace(self._start, self._generated)
+        with self._reading:
+            return self._checker.from_workspace(self._start, self._generated)
 
     def save(self, tree: str) -> str | None:
         """A commit for unfinished work; None while there is none."""
@@ -55,6 +58,13 @@ class Snapshots:
         if self.step.usd is not None:
             self._update(usd=usd)
 
+    def on_try(self, spend: Spend, **in_flight: int) -> None:
+        """With `rollouts`, that many are being paid for from now on."""
+        self._update(None, spend, **in_flight)
+
+    def save(self) -> None:
+        self._ledger.save()
+
     def on_tick(self) -> None:
         self._on_tick()
         if (began := time.monotonic()) < self._due:
@@ -66,7 +76,7 @@ class Snapshots:
                 self._update(saved, saved_sha=saved)
         self._due = time.monotonic() + max(self._every, 10 * (time.monotonic() - began))
 
-    def _update(self, commit: str | None = None, **changes: object) -> None:
+    def _update(self, commit: str | None = None, spend: Spend = NO_SPEND, **changes: object) -> None:
         with self._lock:
             self.step = self.step.model_copy(update=changes)
-            self._ledger.update(self.step, commits=[commit] if commit else [])
+            self._ledger.update(self.step, spend, [commit] if commit else [])

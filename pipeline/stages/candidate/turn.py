@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from pipeline.core.checkpoint import Candidate, Control, Turn
-from pipeline.core.confirmation.planner import rollouts_needed
 from pipeline.core.contract import Budget
 from pipeline.core.errors import FocusError
 from pipeline.core.lease import InProgress
@@ -18,17 +18,23 @@ from pipeline.core.spend import OutOfBudget, Spend, require_prices, usd_left
 from pipeline.core.stage_errors import StageError
 from pipeline.core.state import IssueState
 from pipeline.core.text import clip
+from pipeline.evaluation.runner import Runner
 from pipeline.git import scan
 from pipeline.programs import agent as agents
+from pipeline.programs.agent.transcript import transcript_at
+from pipeline.programs.agent.try_channel import TryChannel
 from pipeline.programs.checkouts import Checkouts
 from pipeline.programs.holdout import Holdout
 from pipeline.progress import Progress
 from pipeline.record.ledger import Ledger
 from pipeline.render.brief import brief_text
+from pipeline.sandbox.job import Checkout
 from pipeline.stages.candidate.commits import submit
 from pipeline.stages.candidate.copies import shown_by_cases
 from pipeline.stages.candidate.edits import Snapshots, TurnEdits
 from pipeline.stages.candidate.patch import Patch
+from pipeline.stages.candidate.tries import Tries
+from pipeline.stages.candidate.try_budget import TryBudget, reserved_rollouts
 from pipeline.stages.results import Completed, Failed, Output, StageResult, Superseded
 
 BuildBrief = Callable[[Turn], dict[str, Any] | OutOfBudget]
@@ -39,6 +45,7 @@ class AgentTurn:
     step: InProgress
     state: IssueState
     checkouts: Checkouts
+    runner: Runner
     ledger: Ledger
 
     def take(
@@ -73,18 +80,6 @@ class AgentTurn:
     def _manifest(self) -> CaseManifest:
         return self.ledger.evidence(self.state.graph.baselines[-1]).manifest
 
-    @property
-    def _reserved_rollouts(self) -> int:
-        """Kept back from a turn: one pass to judge its patch, and the confirmation."""
-        return len(self._manifest.visible_cases) + rollouts_needed(self._manifest)
-
-    def _try_facts(self, agent: AgentSettings, budget: Budget) -> dict[str, Any] | None:
-        cases = len(self._manifest.cases)
-        room = budget.rollout_cap(cases) - self.ledger.spend.rollouts - self._reserved_rollouts
-        if room < 1 or not agents.runs_commands(agent):
-            return None
-        return {"limit": 10, "rollouts": room, "whole": False}
-
     @cached_property
     def _holdout(self) -> Holdout:
         return Holdout.of(self.checkouts, self.step.scope.base_sha, self._manifest)
@@ -118,18 +113,18 @@ class AgentTurn:
         turn = turn.model_copy(update={"holdout_hidden": self._holdout.is_hidden_from(agent, checkout, turn.start_sha)})
         step = self.step.model_copy(update={"turn": turn, "usd": 0.0 if launcher.settings.is_metered(agent) else None})
         snapshots = Snapshots(step, edits, ledger, launcher.settings.forge.lease_seconds, checkout.on_tick)
-        limit = usd_left(budget, ledger.spend, self._reserved_rollouts)
-        checkout = replace(checkout, on_tick=snapshots.on_tick, on_spend=snapshots.on_spend, usd_limit=limit)
-        shown = ledger.folder / "evidence" / "shown"
-        shown.mkdir(parents=True, exist_ok=True)
-        checkout, variables = replace(checkout, readable=[*checkout.readable, shown]), {"FOCUS_EVIDENCE": str(shown)}
-        brief |= {"tries": self._try_facts(agent, budget)}
+        checkout = replace(checkout, on_tick=snapshots.on_tick, on_spend=snapshots.on_spend)
+        transcript = ledger.folder / "transcripts" / f"turn-{ledger.spend.turns + 1:03}-attempt-{step.attempt}.log"
         try:
-            ledger.begin(step)
-            self._last_turn_file.write_text(self._turn_name())
-            ended = agents.run_agent(
-                launcher, agent, checkout, home, brief_text(brief), brief, turn.thread == "continued", variables
-            )
+            with ExitStack() as stack:
+                checkout, variables, facts = self._equip(agent, checkout, budget, edits, snapshots, stack)
+                brief, on_output = brief | facts, stack.enter_context(transcript_at(transcript, agent)).add
+                ledger.begin(step)
+                self._last_turn_file.write_text(self._turn_name())
+                resume = turn.thread == "continued"
+                ended = agents.run_agent(
+                    launcher, agent, checkout, home, brief_text(brief), brief, resume, variables, on_output
+                )
         except StageError as interruption:
             error = StageError("agent_lost", str(interruption))
             return Failed(error, saved_sha=edits.save(edits.patch().tree), turn=turn, turn_usd=snapshots.step.usd)
@@ -138,6 +133,29 @@ class AgentTurn:
             ledger.end()  # the agent never began, so this was no turn
             raise
         return self._conclude(turn.model_copy(update={"tokens": ended.tokens}), ended, edits, budget)
+
+    def _equip(
+        self,
+        agent: AgentSettings,
+        checkout: Checkout,
+        budget: Budget,
+        edits: TurnEdits,
+        snapshots: Snapshots,
+        stack: ExitStack,
+    ) -> tuple[Checkout, dict[str, str], dict[str, Any]]:
+        """Give the agent its evidence, its tries and its dollar limit: the checkout, its variables, and facts for the brief."""
+        ledger, manifest = self.ledger, self._manifest
+        shown = ledger.folder / "evidence" / "shown"
+        shown.mkdir(parents=True, exist_ok=True)
+        checkout, variables = replace(checkout, readable=[*checkout.readable, shown]), {"FOCUS_EVIDENCE": str(shown)}
+        if not agents.runs_commands(agent):
+            limit = usd_left(budget, ledger.spend, reserved_rollouts(manifest))
+            return replace(checkout, usd_limit=limit), variables, {"tries": None}
+        spending = TryBudget(budget, ledger.spend, manifest, self.runner, snapshots)
+        channel, withheld = TryChannel(ledger.folder / "try"), self._holdout.withheld
+        tries = Tries(self.step, manifest, withheld, self.checkouts, self.runner, edits, spending, channel)
+        variables["FOCUS_TRY"] = str(channel.script)
+        return stack.enter_context(tries.served(checkout)), variables, {"tries": tries.facts()}
 
     def _conclude(self, turn: Turn, ended: agents.TurnResult, edits: TurnEdits, budget: Budget) -> StageResult:
         written = {
