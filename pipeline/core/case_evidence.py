@@ -22,12 +22,17 @@ def without_middle(text: str, limit: int = MAX_EVIDENCE) -> str:
 
 def within_limit(evidence: CaseEvidence) -> CaseEvidence:
     """The longest fields are cut, so that a huge trace leaves the input and output whole."""
-    sizes = {name: len(text.encode()) for name, text in evidence.items()}
-    room, shares = MAX_EVIDENCE, dict[str, int]()
+    shares = fair_shares({name: len(text.encode()) for name, text in evidence.items()}, MAX_EVIDENCE)
+    return {name: without_middle(text, shares[name]) for name, text in evidence.items()}
+
+
+def fair_shares(sizes: Mapping[str, int], room: int) -> dict[str, int]:
+    """The small get all that they need, and the large share the rest evenly."""
+    shares: dict[str, int] = {}
     for name in sorted(sizes, key=sizes.__getitem__):
         shares[name] = min(sizes[name], room // (len(sizes) - len(shares)))
         room -= shares[name]
-    return {name: without_middle(text, shares[name]) for name, text in evidence.items()}
+    return shares
 
 
 def evidence_text(evidence: CaseEvidence) -> str:

@@ -64,6 +64,13 @@ class CaseResult:
     feedback: str = ""
     withheld: bool = False  # it has feedback, which stayed in another machine's `state_dir`
 
+    @property
+    def criteria(self) -> list[str]:
+        return list(dict.fromkeys(name for scores in self.samples for name in scores))
+
+    def passing_rollouts(self, focus: Focus) -> int:
+        return sum(rollout_passes(scores, focus.blocking, focus.gate.pass_score) for scores in self.samples)
+
     def criterion_mean(self, criterion: str) -> float | None:
         values = [scores[criterion] for scores in self.samples if criterion in scores]
         return mean(values) if values else None

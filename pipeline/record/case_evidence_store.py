@@ -11,6 +11,7 @@ from pipeline.core.shape import Shape, digest
 
 MAX_COMMITS = 6  # those used last
 MAX_BYTES = 128 << 20  # for each, besides what was measured for a brief
+MAX_SEEN = 16 << 20  # bytes
 BLOCK = 4096  # the least that a file takes
 
 
@@ -36,7 +37,12 @@ class CaseEvidenceStore:
             before = path.stat().st_size if path.exists() else -BLOCK
             self._sizes[rollout.sha] += path.write_bytes(stored.model_dump_json().encode()) - before
 
+    def has(self, rollout: Rollout) -> bool:
+        return self.get(rollout) is not None
+
     def get(self, rollout: Rollout) -> StoredCaseEvidence | None:
+        if not rollout.has_evidence:
+            return None
         try:
             return StoredCaseEvidence.model_validate_json(self._path(rollout).read_bytes())
         except (FileNotFoundError, ValidationError):  # the second: torn by a kill
@@ -53,7 +59,7 @@ class CaseEvidenceStore:
         folder = self._commit_folder(sha)
         folder.mkdir(parents=True, exist_ok=True)
         folder.touch()
-        others = sorted(set(self._folder.iterdir()) - {folder}, key=lambda other: -other.stat().st_mtime_ns)
+        others = [other for other in _newest_first(self._folder) if other != folder]
         for stale in others[MAX_COMMITS - 1 :]:
             shutil.rmtree(stale)
             self._sizes.clear()
@@ -67,3 +73,33 @@ class CaseEvidenceStore:
 
     def _mark(self, sha: str, case: str) -> Path:
         return self._commit_folder(sha) / f"{digest(case)}.again"
+
+
+class SeenEvidence:
+    """The evidence that an issue's turns were shown, for the check for copied passages. The oldest gives way."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._room = folder, MAX_SEEN
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def add(self, sha: str, text: str) -> None:
+        data = text.encode()
+        if data and len(data) + BLOCK <= self._room:
+            self._room -= len(data) + BLOCK
+            (self._folder / f"{sha}-{digest(text)}").write_bytes(data)
+
+    def trimmed(self) -> dict[str, list[str]]:
+        """The texts by commit, once those past the limit have been deleted."""
+        texts: dict[str, list[str]] = {}
+        room = MAX_SEEN
+        for file in _newest_first(self._folder):
+            room -= file.stat().st_size + BLOCK
+            if room < 0:
+                file.unlink()
+            else:
+                texts.setdefault(file.name.partition("-")[0], []).append(file.read_bytes().decode(errors="ignore"))
+        return texts
+
+
+def _newest_first(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir(), key=lambda path: (-path.stat().st_mtime_ns, path.name))

@@ -42,7 +42,7 @@ def test_with_the_table_but_no_help_the_cases_run_here_in_one_launch(staff, lack
         (story.folder / "luigi.cfg").unlink()
     [line] = [line for line in story.run().splitlines() if "Measuring on this machine" in line]
     assert lacking in line.lower()
-    assert story.timeline()[-1] == "draft_pr" and len(story.launches[0].cases) == 12 and len(story.rollouts) == 24
+    assert story.timeline()[-1] == "draft_pr" and len(story.launches[0].cases) == 12 and len(story.rollouts) == 32
 
 
 @pytest.mark.parametrize("command", ["run", "luigi"])

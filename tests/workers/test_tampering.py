@@ -84,7 +84,7 @@ def test_forged_and_replayed_results_are_ignored_and_nothing_is_readable(relay, 
         "draft_pr",
     ]
     assert story.checkpoints("baseline")[0]["outcome"] == "gaps_found"
-    assert story.status()["spend"]["rollouts"] == len(story.rollouts) == 12
+    assert story.status()["spend"]["rollouts"] == len(story.rollouts) == 16
     assert len(told) == 4, "the base and the candidate, on the open and the held-out cases"
     seen = json.dumps(relay.calls).encode()
     seen += b"".join(base64.b64decode(call["response"]) for call in relay.calls if call["method"] == PUT)

@@ -60,8 +60,8 @@ def test_workers_with_no_token_measure_a_run_to_its_draft(staff, url):
     crew.hire(2, forge=public, env={"GITHUB_TOKEN": None})
     story.luigi("--workers", "2")
     assert story.timeline() == TO_A_DRAFT
-    assert set(places(story)) == {0, 1}
-    assert len(story.rollouts) == stored(story).total() == story.status()["spend"]["rollouts"] == 24
+    assert set(places(story)) == {0, 1, "here"}, "the confirmation's small launches stay here"
+    assert len(story.rollouts) == stored(story).total() == story.status()["spend"]["rollouts"] == 32
     assert "wrong queue for T-1" in story.turns[0].brief
     until(lambda: not shards(url, "RUNNING"))
     assert {shard["status"] for shard in shards(url).values()} == {"DONE"}
@@ -162,7 +162,7 @@ def test_a_workers_own_trouble_is_not_the_candidates(staff):
     output = story.run()
     assert "STORY_KEY" in output and "differ from the controller's" in output
     assert story.timeline() == TO_A_DRAFT and set(places(story)) == {"here"}
-    assert story.status()["spend"]["rollouts"] == 24 and not story.status()["spend"]["unpriced_rollouts"]
+    assert story.status()["spend"]["rollouts"] == 32 and not story.status()["spend"]["unpriced_rollouts"]
 
 
 @pytest.mark.parametrize("line", [{"error": "401"}, None])

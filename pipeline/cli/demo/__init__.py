@@ -33,6 +33,7 @@ allow = ["router.py"]
 [evaluator]
 preset = "pytest"
 command = [{python}, "-m", "pytest"]
+evidence = true
 
 [[agents]]
 name = "mutation-search"

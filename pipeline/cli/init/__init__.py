@@ -61,6 +61,8 @@ def _write_settings(file: Path, git: pygit2.Repository, remote: str | None, kind
     project = Project(git, Base.in_checkout(git, None if local else remote).sha)
     backend = _backend()
     (found, tables), agents = programs.evaluation(project), programs.agents(backend)
+    if "preset" in tables["evaluator"]:
+        tables["evaluator"] = {**tables["evaluator"], "evidence": True}
     policy = project.policy({*tables["evaluator"].get("args", ())} & {*project.files})
     gateways = programs.gateways([tables["evaluator"], *agents])
     with file.open("x", encoding="utf-8") as out:

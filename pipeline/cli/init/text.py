@@ -16,7 +16,7 @@ _ABOUT = {
     "forge": "Where the Focus issue and the Draft PR live.",
     "policy": "What a patch may touch, as gitignore patterns. Under `add`, only new files. Only the evaluator reads `hidden`.",
     "setup": "Runs once on each base. Later programs get what it leaves in the checkout, read-only.",
-    "evaluator": "Scores each commit, in the sandbox.",
+    "evaluator": "Scores each commit, in the sandbox. With `evidence`, a preset shows the agent a failure's input and output.",
     "tests": "A patch must not break these.",
     "agents": "Writes the patches. If it gives up, the next agent takes over.",
     "gateways": "Adds the key to requests outside the sandbox. With `prices` it also meters them, for `budget.usd`.",

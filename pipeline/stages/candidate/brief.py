@@ -8,16 +8,20 @@ from typing import Any
 
 from pipeline.core.checkpoint import Candidate, RunError, StoredObject, Turn
 from pipeline.core.evidence import Evidence
+from pipeline.core.gate.verdict import label
 from pipeline.core.holdout import without_lines, without_names
+from pipeline.core.noise import is_clear_drop
+from pipeline.core.scores import measured_on_both
 from pipeline.core.spend import OutOfBudget
 from pipeline.core.state import IssueState
+from pipeline.core.state.attempt import Attempt
 from pipeline.core.text import clip
 from pipeline.evaluation.step import StepEvaluation
 from pipeline.forge.base import Forge
 from pipeline.programs.checkouts import MAX_EDITABLE, Checkouts
 from pipeline.programs.holdout import Holdout
 from pipeline.render.summary import AttemptSummary, IssueSummary, summarize
-from pipeline.stages.candidate.brief_cases import Schedule, brief_cases
+from pipeline.stages.candidate.brief_cases import BriefCases, Schedule
 from pipeline.stages.candidate.people import people_facts
 
 LEDGER, DIFFS, JOURNAL, CAUSES = 20, 4, 30, 4  # how many of each a brief holds
@@ -35,7 +39,7 @@ class BriefBuilder:
     test_again: Callable[[str], str | OutOfBudget] | None  # describes a commit's test failure
 
     def build(self, turn: Turn) -> dict[str, Any] | OutOfBudget:
-        cases = brief_cases(self.state, turn, self.evidence, self.evaluation, self.schedule)
+        cases = BriefCases(self.state, self.evidence, self.evaluation, self.schedule).facts(turn)
         if isinstance(cases, OutOfBudget):
             return cases
         resume = self._resume(turn) if self.state.repair.error else None
@@ -49,6 +53,9 @@ class BriefBuilder:
             "attempt": step.attempt,
             "base_sha": step.scope.base_sha,
             "parent_sha": self.state.graph.parent_sha,
+            "parent_attempt": next(iter(self._in_workspace(summary)), None),
+            "attempts": {"used": summary.attempts_used, "budget": self.evaluation.budget.attempts},
+            "deterministic": self.evidence.manifest.deterministic,
             "blocking": focus.blocking,
             "pass_score": focus.gate.pass_score,
             "pass_rate": focus.gate.pass_rate,
@@ -96,6 +103,15 @@ class BriefBuilder:
             for entry in each.candidate.copied
         ]
 
+    def _in_workspace(self, summary: IssueSummary) -> list[int]:
+        """The attempts whose edits the workspace holds, newest first."""
+        numbers, sha = [], self.state.graph.parent_sha
+        for each in reversed(list(summary.attempts.values())):
+            if sha != self.evidence.base_sha and each.candidate and each.candidate_sha == sha:
+                numbers.append(each.number)
+                sha = each.candidate.parent_sha
+        return numbers
+
     def _handovers(self) -> dict[str, list[dict[str, Any]]]:
         """What each turn left for the next."""
 
@@ -106,7 +122,10 @@ class BriefBuilder:
 
         turns = list(islice(newest_first(), JOURNAL))[::-1]
         return {
-            "journal": [{"attempt": n, "text": self._visible(notes.get("journal", MISSING))} for n, notes in turns],
+            "journal": [
+                {"attempt": n, "text": self._visible(notes.get("journal", MISSING)), "missing": "journal" not in notes}
+                for n, notes in turns
+            ],
             "insights": [
                 {"attempt": n, "text": self._visible(notes["insights"])} for n, notes in turns if "insights" in notes
             ],
@@ -114,7 +133,27 @@ class BriefBuilder:
 
     def _ledger(self, summary: IssueSummary) -> list[dict[str, Any]]:
         ended = [each for each in summary.attempts.values() if each.outcome and each.candidate_sha][-LEDGER:]
-        return [self._entry(attempt, with_diff=attempt in ended[-DIFFS:]) for attempt in ended]
+        held = self._in_workspace(summary)
+        return [self._entry(each, each in ended[-DIFFS:]) | {"in_workspace": each.number in held} for each in ended]
+
+    def _breaks(self, attempt: AttemptSummary) -> dict[str, Any]:
+        """The cases that passed on its parent and not on it, split by whether that is more than noise."""
+        node, holdout = self.state.graph.attempts[attempt.number], set(self.evidence.manifest.holdout)
+        exact = bool(node.challenger and node.challenger.exact)
+        broken = [case for case in attempt.broken if case not in holdout]
+        real = set(broken) if exact else {each.case for each in attempt.regressions}
+        if not real.issuperset(broken):
+            real |= self._clear_drops(node, broken)
+        return {
+            "exact": exact,
+            "broken": [case for case in broken if case in real],
+            "maybe_noise": [case for case in broken if case not in real],
+        }
+
+    def _clear_drops(self, attempt: Attempt, labels: list[str]) -> set[str]:
+        before, after = self.evidence.results_or_base(attempt.candidate.parent_sha), self.evidence.results(attempt.sha)
+        doubted = (case for case in measured_on_both(before, after) if label(case) in labels)
+        return {label(case) for case in doubted if is_clear_drop(before[case], after[case], self.evidence.focus)}
 
     def _entry(self, attempt: AttemptSummary, with_diff: bool) -> dict[str, Any]:
         assert attempt.candidate and attempt.candidate_sha
@@ -131,7 +170,7 @@ class BriefBuilder:
             "reason": self._visible(attempt.reason),
             "regressions": [each.model_dump() for each in attempt.regressions if each.case not in holdout],
             "fixed": [case for case in attempt.fixed if case not in holdout],
-            "broken": [case for case in attempt.broken if case not in holdout],
+            **self._breaks(attempt),
             "summary": self._visible(notes.get("summary", "")),
             "process": self._visible(notes.get("process", "")),
             "diff": clip(repo.patch(*commits), 5000) if with_diff else "",

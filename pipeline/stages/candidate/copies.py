@@ -15,8 +15,8 @@ MAX_KNOWN = 32 << 20  # and of each source
 
 
 def shown_by_cases(evidence: Evidence) -> dict[str, list[str]]:
-    """For each commit, the texts that its visible cases gave."""
-    texts: dict[str, list[str]] = {}
+    """For each commit, the texts that its visible cases gave: their feedback, and the evidence that an agent was shown."""
+    texts = {sha: list(seen) for sha, seen in evidence.seen_by_agent.items()}
     for sha, text in dict.fromkeys((each.sha, each.feedback) for each in evidence.in_order if each.feedback):
         texts.setdefault(sha, []).append(text)
     return texts

@@ -17,6 +17,7 @@ import focus_pytest_evidence as evidence
 import pytest
 from focus_protocol import (
     ASKED,
+    GIVE_EVIDENCE,
     LISTING,
     OUTPUT,
     RESULTS,
@@ -191,7 +192,7 @@ def pytest_runtest_protocol(item: Any, nextitem: Any) -> Generator[None, Any, No
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_makereport(item: Any, call: Any) -> None:
-    if call.when == "call" and call.excinfo:
+    if GIVE_EVIDENCE and call.when == "call" and call.excinfo:
         evidence.note_variables(item, call.excinfo.tb)
 
 
