@@ -130,7 +130,7 @@ def test_an_eval_tool_is_found_and_not_paid_for(team, files, evaluator, guarded)
     team.commit(files)
     output = team.focus("init")
     assert "focus init --pay" in output and parse_contract(output).targets is None
-    assert team.settings["evaluator"].items() >= evaluator.items()
+    assert team.settings["evaluator"].items() >= {**evaluator, "evidence": True}.items()
     assert ("tests" in team.settings) == guarded
 
 

@@ -10,7 +10,8 @@ from luigi.rpc import RemoteScheduler
 
 from tests.support.crew import SECRET, until
 from tests.support.luigid import luigid
-from tests.support.story import ACTOR, KEY
+from tests.support.story import ACTOR, KEY, fixes
+from tests.support.traces import TRACE, files_read, reading
 
 BASELINE = {"attempts": 0}
 TO_A_DRAFT = ["baseline", "candidate", "tests", "challenger", "candidate_gate", "confirmation", "draft_pr"]
@@ -68,6 +69,18 @@ def test_workers_with_no_token_measure_a_run_to_its_draft(staff, url):
     stages = RemoteScheduler(url).task_list(search="attempt=").values()
     assert stages and not any("focus-worker" in name for task in stages for name in task["workers"])
     story.focus("replay")
+
+
+def test_evidence_comes_back_from_a_worker_whole_and_without_the_controllers_secrets(staff):
+    story, crew = staff(count=6)
+    crew.hire()
+    story.env["ONLY_HERE_TOKEN"] = secret = "made-up-0f3a9c51d7"
+    evidence = {"trace": f"{TRACE} {secret}", "filler": "x" * 900_000}
+    story.judge = lambda case, value: {"case": case, "scores": {"right": int(value), "tone": 0}, "evidence": evidence}
+    story.script = [reading(fixes("T-1"))]
+    story.run()
+    assert story.launches[0].cases[0] == "T-1" and "/worker-" in story.saw[0].output
+    assert f"{TRACE} [secret]" in files_read(story)[0]["T-1.md"] and "ranked passage" not in story.published()
 
 
 def test_a_worker_with_a_token_fetches_a_private_repository(staff):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.case_evidence import evidence_text
+from pipeline.core.case_evidence import CaseEvidence, evidence_text
 from pipeline.core.evidence import Evidence
 from pipeline.core.excerpt import excerpt
 from pipeline.core.holdout import without_lines
@@ -25,6 +25,13 @@ def file_name(case: str) -> str:
     """The id itself where that is safe. Otherwise what is left of it, and a hash."""
     safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", case)[-80:].strip("_.-")
     return f"{case}.md" if safe == case else f"{safe or 'case'}~{digest(case)[:12]}.md"
+
+
+def _file_text(rollout: Rollout, feedback: str, fields: CaseEvidence) -> str:
+    scores = ", ".join(f"{name} {score:g}" for name, score in (rollout.scores or {}).items()) or "none, an error"
+    head = f"# {rollout.case}\n\nOne rollout on commit {rollout.sha[:12]}. Its scores: {scores}."
+    parts = [clean(head), feedback and evidence_text({"feedback": feedback}), evidence_text(fields)]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 class EvidenceFolder:
@@ -85,15 +92,10 @@ class EvidenceFolder:
             return {}
         stored = self._store.get(rollout)
         own = stored.fields if stored and rollout.sha == self._sha else {}
-        fields = {self._visible(name): self._visible(text) for name, text in own.items()}
+        fields = {name: self._visible(text) for name, text in own.items() if self._visible(name) == name}
         feedback = self._visible(stored.feedback if stored else rollout.feedback)
         if feedback or fields:
-            scores = (
-                ", ".join(f"{name} {score:g}" for name, score in (rollout.scores or {}).items()) or "none, an error"
-            )
-            head = f"# {rollout.case}\n\nOne rollout on commit {rollout.sha[:12]}. Its scores: {scores}."
-            parts = [clean(head), evidence_text({"feedback": feedback} if feedback else {}), evidence_text(fields)]
-            path.write_text("\n\n".join(filter(None, parts)) + "\n", encoding="utf-8")
+            path.write_text(_file_text(rollout, feedback, fields), encoding="utf-8")
         return fields
 
     def _by_case(self, sha: str, cases: Sequence[str]) -> dict[str, list[Rollout]]:
