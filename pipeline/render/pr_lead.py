@@ -37,12 +37,12 @@ class Lead:
 
     def _targets_pass(self) -> str:
         focus, count = self.manifest.focus, len(self.manifest.targets)
-        criteria = md.listed(focus.blocking[:3], len(focus.blocking))
+        criteria = "" if focus.blocking == ("pass",) else f" {md.listed(focus.blocking[:3], len(focus.blocking))}"
         if focus.gate.pass_rate < 1:
-            return f"at least {focus.gate.pass_rate:.0%} of the {plural(count, 'target')} pass {criteria}"
+            return f"at least {focus.gate.pass_rate:.0%} of the {plural(count, 'target')} pass{criteria}"
         if count == 1:
-            return f"the target {md.inert(self.manifest.targets[0])} passes {criteria}"
-        return f"all {count:,} targets pass {criteria}"
+            return f"the target {md.inert(self.manifest.targets[0])} passes{criteria}"
+        return f"all {count:,} targets pass{criteria}"
 
     def facts(self) -> Iterator[str]:
         result = self.result
@@ -114,8 +114,9 @@ class Lead:
         visible, holdout = self.result.score("visible"), self.result.score("holdout")
         if not (visible and holdout and visible.change.value > 0):
             return
+        expected = min(visible.change.value, 1 - holdout.before.value)  # cases that already pass cannot gain
         at_most = holdout.change.value + (holdout.change.margin or 0)
-        if holdout.change.value < visible.change.value / 2 and at_most < visible.change.value:
+        if holdout.change.value < expected / 2 and at_most < expected:
             gains = f"{words.change(visible.change)} on the visible cases, but {words.change(holdout.change)}"
             yield f"**The gain may not carry over.** It is {gains} on the holdout."
 

@@ -214,6 +214,7 @@ def test_a_search_that_ends_unconfirmed_names_its_best_and_focus_offer_opens_it(
     [pr] = story.host.pull_requests()
     assert pr.url in output and story.rollouts[paid:] == ["H-1", "H-1"], "only the holdout was still to be measured"
     assert "not shown to meet the goal. Its gain is confirmed" in pr.body and "Targets still failing: `T-2`" in pr.body
+    assert "may not carry over" not in pr.body, "the holdout passed already"
     assert "already open" in story.focus("offer", ok=False)
     story.focus("replay")
 
