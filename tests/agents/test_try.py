@@ -26,7 +26,7 @@ def test_it_tries_its_edits(tell, name):
         model.play(*map(Shell, commands if has_shell else ()), *steps(name, edit, {"status": "done"}))
         story.run()
 
-    for part in ("FOCUS_TRY", "T-1: FAIL (right 0)", "evidence 42", "Passing: 2 of 2"):
+    for part in ("Try your edits", "T-1: FAIL (right 0)", "evidence 42", "Passing: 2 of 2"):
         assert (part in model.heard) == has_shell, part
     [transcript] = story.folder.glob(".focus/issues/*/transcripts/*")
     assert ("Passing: 2 of 2" if has_shell else "REPLACE") in transcript.read_text()

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from statistics import median
 
@@ -24,8 +24,8 @@ EVALUATOR = r"""awk -v seed="$FOCUS_SEED" 'BEGIN { srand(seed) } { right = /^K/ 
 printf "{\"case\": \"%s\", \"scores\": {\"right\": %d}, \"feedback\": \"routed to the wrong queue\"}\n", $0, right }' \
 "$FOCUS_CASES" >> "$FOCUS_RESULTS" """
 AGENT = "date +%s%N > src/idea"
-TRYING_AGENT = f"""for _ in 1 2 3 4 5; do {AGENT}; began=$(date +%s%3N); "$FOCUS_TRY" T-4 || exit
-echo took $(($(date +%s%3N) - began)); done"""
+TRYING_AGENT = f"""for _ in $(seq "$1"); do {AGENT}; began=$(date +%s%3N); "$FOCUS_TRY" T-4 || exit
+echo took $(($(date +%s%3N) - began)); done; {AGENT}"""
 NOTHING = "import luigi\n\nclass Nothing(luigi.Task):\n    def complete(self):\n        return True\n"
 
 
@@ -177,24 +177,33 @@ def comments():
 def tries():
     """As the agent waits for it, less the time of the evaluator's command outside any sandbox."""
     with project(files=10_000) as story:
-        story.settings["agents"][0] |= {"command": ["sh", "-c", TRYING_AGENT]}
         story.settings["policy"]["hidden"] = ["lib/0/0/**"]
         (story.folder / "cases").write_text("T-4\n")
         env = {"FOCUS_CASES": "cases", "FOCUS_RESULTS": "results", "PATH": os.environ["PATH"]}
-        alone = median(timed(lambda: subprocess.run(["sh", "-c", EVALUATOR], cwd=story.folder, env=env)) for _ in "123")
-        search(story, 2)
-        search(story, 3)
-        turns = [
-            [int(ms) / 1000 - alone for ms in re.findall(r"(?m)^took (\d+)$", file.read_text())]
-            for file in sorted(story.folder.glob(".focus/issues/*/transcripts/*"))
-        ]
-        for name, added in (
-            ("The first try in a `state_dir`, 10,000 files", turns[0][0]),
-            ("The first try of a later turn", turns[1][0]),
-            ("The first try of a later run", turns[2][0]),
-            ("Any other try", median(seconds for turn in turns for seconds in turn[1:])),
+        alone = timed(lambda: subprocess.run(["sh", "-c", EVALUATOR], cwd=story.folder, env=env, check=True))
+        attempts = count(1)
+
+        def run(tries, fresh=False):
+            """One more attempt. Gives what each try added, and the CPU time of the run with all its programs."""
+            if fresh:
+                shutil.rmtree(story.folder / ".focus/work/copy", ignore_errors=True)
+            story.settings["agents"][0]["command"] = ["sh", "-c", TRYING_AGENT, "sh", str(tries)]
+            before = sum(os.times()[2:4])
+            search(story, next(attempts))
+            said = max(story.folder.glob(".focus/issues/*/transcripts/*")).read_text()
+            return [int(ms) / 1000 - alone for ms in re.findall(r"(?m)^took (\d+)$", said)], sum(
+                os.times()[2:4]
+            ) - before
+
+        run(0)
+        rounds = [(run(0), run(1, fresh=True), run(1), run(11)) for _ in range(5)]
+        none, fresh, one, many = (median(cpu for _, cpu in runs) for runs in zip(*rounds, strict=True))
+        for name, added, cpu in (
+            ("The first try in a `state_dir`, 10,000 files", [each[1][0][0] for each in rounds], fresh - none),
+            ("The first try of a later run", [each[2][0][0] for each in rounds], one - none),
+            ("Any other try", [seconds for each in rounds for seconds in each[3][0][1:]], (many - one) / 10),
         ):
-            yield name, f"adds {added:.2f} s", "under 1 s", added < 1
+            yield name, f"adds {median(added):.2f} s, and {cpu:.2f} s of CPU", "under 1 s", median(added) < 1
 
 
 def main(names):

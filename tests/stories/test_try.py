@@ -187,3 +187,11 @@ def test_a_transcript_is_kept_on_this_disk_bounded_and_without_secrets(tell):
     assert all(part in text for part in ("Route every ticket", "FIRST [secret]", "TROUBLE", "were left out", "LAST"))
     assert len(text) < 5 << 20 and KEY not in text and "made-up" not in text
     assert story.host.pull_requests() and "FIRST" not in story.published()
+
+
+def test_evidence_that_a_failing_agent_printed_stays_off_the_forge(tell):
+    story = tell()
+    story.judge = lambda case, value: story.score(case, value) | {"evidence": {"input": "A customer's address"}}
+    story.settings["agents"] = [{"name": "talker", "command": ["sh", "-c", '"$FOCUS_TRY" T-1; exit 1']}]
+    assert "A customer's address" in story.run(ok=False)
+    assert "customer's" not in story.published() and "state_dir/issues/" in story.published()

@@ -64,6 +64,7 @@ class Preset:
         return "$thread" in (self.resume or "")
 
 
+_COMMAND_SECONDS = 600  # for a shell command, since a try takes as long as the evaluation
 _LITELLM = {
     "$PROVIDER_API_BASE": "$litellm_url",
     "$PROVIDER_BASE_URL": "$litellm_url",
@@ -94,6 +95,7 @@ PRESETS = {
             "ANTHROPIC_API_KEY": "$key",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "IS_SANDBOX": "1",  # or it refuses to run as root
+            "BASH_DEFAULT_TIMEOUT_MS": str(_COMMAND_SECONDS * 1000),
         },
         # Its shell tool looks at files through /proc/self/fd, which sandlock refuses. It would go on paying regardless.
         fails_on=("landlock",),
@@ -194,7 +196,7 @@ PRESETS = {
             "MSWEA_CONFIGURED": "true",
             "MSWEA_COST_TRACKING": "ignore_errors",  # or a model whose price it does not know cannot be used
         },
-        files={"task.yaml": {"run": {"task": "$brief"}, "environment": {"timeout": 600}}},
+        files={"task.yaml": {"run": {"task": "$brief"}, "environment": {"timeout": _COMMAND_SECONDS}}},
     ),
     "opencode": Preset(
         program="opencode",
@@ -211,6 +213,7 @@ PRESETS = {
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
             "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+            "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": str(_COMMAND_SECONDS * 1000),
         },
         files={
             "opencode.json": {

@@ -29,10 +29,10 @@ trap 'exit 130' HUP INT TERM
 printf '%s\\0' "$@" > "$waiting.new" && mv "$waiting.new" "$waiting.cases" || exit 2
 turns=0
 until [ -e "$answer" ]; do
-    sleep 0.1
+    sleep 0.05
     echo > "$waiting"
     turns=$((turns + 1))
-    [ $((turns % 600)) -ne 0 ] || echo "The try is still running." >&2
+    [ $((turns % 1000)) -ne 0 ] || echo "The try is still running." >&2
 done
 {{ read -r status; if [ "$status" -eq 0 ]; then cat; else cat >&2; fi; }} < "$answer"
 exit "$status"

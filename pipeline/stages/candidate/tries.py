@@ -27,7 +27,7 @@ from pipeline.stages.candidate.try_budget import MAX_TRIES, TryBudget
 from pipeline.stages.candidate.try_results import TryResults
 
 RAN, FAILED, REFUSED = 0, 1, 2  # exit codes. A case that fails is a finding, and the try has run
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.025
 MAX_GLOBS = 200
 USAGE = 'Name some cases: "$FOCUS_TRY" CASE... takes ids, and quoted globs with * and ?.'
 

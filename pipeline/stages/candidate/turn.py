@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pipeline.core.checkpoint import Candidate, Control, Turn
 from pipeline.core.contract import Budget
-from pipeline.core.errors import FocusError
+from pipeline.core.errors import FocusError, ProgramError
 from pipeline.core.lease import InProgress
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.settings import AgentSettings
@@ -20,6 +20,7 @@ from pipeline.core.state import IssueState
 from pipeline.core.text import clip
 from pipeline.evaluation.runner import Runner
 from pipeline.git import scan
+from pipeline.log import describe, log
 from pipeline.programs import agent as agents
 from pipeline.programs.agent.transcript import transcript_at
 from pipeline.programs.agent.try_channel import TryChannel
@@ -88,6 +89,14 @@ class AgentTurn:
     def _last_turn_file(self) -> Path:
         return self.ledger.folder / "last-turn"
 
+    @property
+    def _transcript(self) -> Path:
+        return (
+            self.ledger.folder
+            / "transcripts"
+            / f"turn-{self.ledger.spend.turns + 1:03}-attempt-{self.step.attempt}.log"
+        )
+
     def _home(self, turn: Turn) -> Path:
         return self.ledger.folder / "homes" / turn.repair
 
@@ -114,11 +123,10 @@ class AgentTurn:
         step = self.step.model_copy(update={"turn": turn, "usd": 0.0 if launcher.settings.is_metered(agent) else None})
         snapshots = Snapshots(step, edits, ledger, launcher.settings.forge.lease_seconds, checkout.on_tick)
         checkout = replace(checkout, on_tick=snapshots.on_tick, on_spend=snapshots.on_spend)
-        transcript = ledger.folder / "transcripts" / f"turn-{ledger.spend.turns + 1:03}-attempt-{step.attempt}.log"
         try:
             with ExitStack() as stack:
                 checkout, variables, facts = self._equip(agent, checkout, budget, edits, snapshots, stack)
-                brief, on_output = brief | facts, stack.enter_context(transcript_at(transcript, agent)).add
+                brief, on_output = brief | facts, stack.enter_context(transcript_at(self._transcript, agent)).add
                 ledger.begin(step)
                 self._last_turn_file.write_text(self._turn_name())
                 resume = turn.thread == "continued"
@@ -132,7 +140,19 @@ class AgentTurn:
             ledger.check_lease()
             ledger.end()  # the agent never began, so this was no turn
             raise
+        if not self._may_publish_output(agent):
+            ended = self._without_output(ended)
         return self._conclude(turn.model_copy(update={"tokens": ended.tokens}), ended, edits, budget)
+
+    def _may_publish_output(self, agent: AgentSettings) -> bool:
+        """As the log of a failed turn. A preset prints its whole conversation, and any agent may print evidence."""
+        rollouts = self.ledger.evidence(self.state.graph.baselines[-1]).in_order
+        return not (agent.preset or any(rollout.has_evidence for rollout in rollouts))
+
+    def _without_output(self, ended: agents.TurnResult) -> agents.TurnResult:
+        if ended.status == "failed":
+            log.info("%s", describe(ProgramError("The agent's last lines:", ended.exit.log)))
+        return replace(ended, exit=replace(ended.exit, log=f"The agent's output is in {self._transcript}"))
 
     def _equip(
         self,
