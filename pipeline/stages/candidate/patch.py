@@ -11,6 +11,8 @@ from pipeline.programs.checkouts import Checkouts
 from pipeline.stages.candidate.copies import CopyFinder
 from pipeline.stages.candidate.judge_guard import JudgeGuard
 
+PUT_BACK = ". The file was put back."  # in the patch; the agent's own files stay as they are until its turn ends
+
 
 @dataclass(frozen=True)
 class Patch:
@@ -63,7 +65,7 @@ class PatchChecker:
                 marked.append(path)
                 violations.append(f"{one_line(path)}: still has conflict markers")
         swaying = self._swaying({path: changes[path] for path in changes.keys() - undo.keys()}, marked)
-        violations += [f"{one_line(path)}: {why}. The file was put back." for path, why in sorted(swaying.items())]
+        violations += [f"{one_line(path)}: {why}{PUT_BACK}" for path, why in sorted(swaying.items())]
         earlier = {path: repo.entry(start or self._base, path) for path in swaying}
         unsound = self._swaying(earlier, ())
         undo |= {path: repo.entry(self._base, path) if path in unsound else earlier[path] for path in swaying}

@@ -23,6 +23,7 @@ from pipeline.programs.checkouts import Checkouts
 from pipeline.render.markdown import within
 from pipeline.sandbox.job import Checkout
 from pipeline.stages.candidate.edits import TurnEdits
+from pipeline.stages.candidate.patch import PUT_BACK
 from pipeline.stages.candidate.try_budget import MAX_TRIES, TryBudget
 from pipeline.stages.candidate.try_results import TryResults
 
@@ -128,7 +129,8 @@ class Tries:
         """The agent's edits as they are now. Withheld files are emptied, so that nothing can print them."""
         patch, repo = self.edits.patch(), self.checkouts.repo
         if patch.violations:
-            listed = "\n".join(within((f"- {each}" for each in patch.violations), 4000, len(patch.violations)))
+            lines = [f"- {violation.removesuffix(PUT_BACK)}" for violation in patch.violations]
+            listed = "\n".join(within(lines, 4000, len(lines)))
             raise _Refused(f"Your edits break the policy. Undo these first:\n{self._visible(listed)}")
         return repo.edit(patch.tree, dict.fromkeys(self.withheld, repo.blob(b"")))
 
