@@ -9,7 +9,7 @@ import pytest
 from tests.sandbox.test_backends import WRAPPER
 from tests.stories.test_real_runners import ASK, priced, with_junit, with_pytest  # noqa: F401
 from tests.stories.test_void_launches import NO_RUNTEST
-from tests.support.story import CASES, KEY, PYTHON, Act, fixes
+from tests.support.story import CASES, KEY, PYTHON, Act, fixes, gives_up
 
 TRY = 'try() { "$FOCUS_TRY" "$@"; echo "exit $?"; echo ---; }\n'
 
@@ -163,6 +163,21 @@ def test_a_try_that_is_cut_short_dies_and_is_paid_for(tell, ending):
     assert spend(story)["rollouts"] == len(story.stored_rollouts()) + 2 + (ending == "script killed")
 
 
+def test_a_metered_try_is_paid_for_though_its_machine_is_lost(tell):
+    story = tell()
+    story.settings["gateways"]["story"]["prices"] = {"input": 0, "output": 1000}
+    story.metered = {"usage": {"input_tokens": 0, "output_tokens": 100}}  # ten cents a request
+    story.judge = lambda case, value: story.kill() if value == "error" else story.score(case, value)
+    story.script = [trying("try K-1; echo error > src/K-2; try K-2"), gives_up()]
+    story.run(ok=None)
+    story.lose_disk()
+    story.later(1)
+    story.run(ok=None)
+    at_the_loss = story.checkpoints("run_error")[0]["artifact"]["spend"]
+    assert (at_the_loss["rollouts"], at_the_loss["unpriced_rollouts"]) == (4 + 1 + 1, 1)
+    assert at_the_loss["usd"] == pytest.approx(0.3), "the baseline's launch, the agent's request and the first try"
+
+
 def test_an_agent_and_its_tries_share_the_turns_dollars(tell, priced):  # noqa: F811
     story, calls = with_junit(tell, priced, budget={"usd": 5.35})
     story.push({"evals/ask.py": ASK + "while True: ask()\n"})
@@ -195,3 +210,13 @@ def test_evidence_that_a_failing_agent_printed_stays_off_the_forge(tell):
     story.settings["agents"] = [{"name": "talker", "command": ["sh", "-c", '"$FOCUS_TRY" T-1; exit 1']}]
     assert "A customer's address" in story.run(ok=False)
     assert "customer's" not in story.published() and "state_dir/issues/" in story.published()
+
+
+def test_copying_what_only_a_try_showed_draws_the_warning(tell):
+    story = tell(cases={"T-1": 0, "K-1": 1})
+    answer = " ".join(f"refund{n} goes to the billing desk{n}" for n in range(12))
+    story.judge = lambda case, value: story.score(case, value) | {"evidence": {"expected": answer * (value == "0.0")}}
+    story.script = [trying("echo 0.0 > src/T-1; try T-1 | grep refund > src/prompt", "T-1")]
+    story.run()
+    [copied] = story.checkpoints("candidate")[0]["artifact"]["copied"]
+    assert (copied["path"], copied["what"]) == ("src/prompt", "evidence")

@@ -20,6 +20,7 @@ from pipeline.evaluation.runner import Receipt, Runner
 from pipeline.evaluation.service import EvaluationService
 from pipeline.programs.agent.try_channel import TryChannel
 from pipeline.programs.checkouts import Checkouts
+from pipeline.record.case_evidence_store import SeenEvidence
 from pipeline.render.markdown import within
 from pipeline.sandbox.job import Checkout
 from pipeline.stages.candidate.edits import TurnEdits
@@ -47,6 +48,7 @@ class Tries:
     edits: TurnEdits
     budget: TryBudget
     channel: TryChannel
+    seen: SeenEvidence  # for the check for copied passages
     _turn_ended: threading.Event = field(default_factory=threading.Event)
 
     def facts(self) -> dict[str, Any] | None:
@@ -137,7 +139,7 @@ class Tries:
     def _run(self, cases: Sequence[str], tree: str, on_tick: Callable[[], None]) -> tuple[int, str]:
         budget, manifest = self.budget, self.manifest
         budget.tries_left -= 1
-        results = TryResults(cases, manifest, budget, self.channel.folder / "results")
+        results = TryResults(cases, manifest, budget, self.channel.folder / "results", self.seen)
         service = EvaluationService(
             self.runner.in_second_tree(on_tick, budget.tries_limiter),
             Rollouts(self.step.scope.base_sha),

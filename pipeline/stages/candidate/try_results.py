@@ -1,4 +1,4 @@
-"""The results of one try, as the agent reads them. They are kept nowhere else, so they can enter no verdict."""
+"""The results of one try, as the agent reads them. No score is stored, so none can enter a verdict."""
 
 import re
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from pipeline.core.spend import NO_SPEND, Spend
 from pipeline.core.text import clip, one_line, plural
 from pipeline.evaluation.store import RolloutStore
 from pipeline.git.scan import remove
+from pipeline.record.case_evidence_store import SeenEvidence
 from pipeline.render.markdown import within
 from pipeline.stages.candidate.try_budget import TryBudget
 
@@ -27,7 +28,10 @@ MAX_FILES = 256 << 20  # characters in the files of one try
 class TryResults(RolloutStore):
     """Writes each case's whole feedback and evidence to `folder`, and has `budget` pay."""
 
-    def __init__(self, cases: Sequence[str], manifest: CaseManifest, budget: TryBudget, folder: Path) -> None:
+    def __init__(
+        self, cases: Sequence[str], manifest: CaseManifest, budget: TryBudget, folder: Path, seen: SeenEvidence
+    ) -> None:
+        self._seen = seen
         self._cases, self._manifest, self._budget, self._folder = cases, manifest, budget, folder
         self._scores: dict[str, str] = {}  # by case, as they are printed
         self._details: dict[str, str] = {}
@@ -50,12 +54,13 @@ class TryResults(RolloutStore):
         self._budget.charge(spend)
 
     def keep_evidence(self, rollouts: Sequence[Rollout], results: Sequence[Result]) -> None:
-        for result in results:
+        for rollout, result in zip(rollouts, results, strict=True):
             self._note_scores(result)
             parts = (result.whole_feedback or result.feedback, evidence_text(result.evidence))
             if detail := without_lines("\n\n".join(filter(None, parts)), self._manifest.holdout):
                 self._details[result.case] = clip(indent(detail, "    "), self._detail_limit)
                 self._write(result.case, detail)
+                self._seen.add(rollout.sha, detail)
 
     def _note_scores(self, result: Result) -> None:
         focus = self._manifest.focus

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pipeline.core.checkpoint import Candidate, Control, Turn
 from pipeline.core.contract import Budget
 from pipeline.core.errors import FocusError, ProgramError
+from pipeline.core.evidence import Evidence
 from pipeline.core.lease import InProgress
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.settings import AgentSettings
@@ -27,6 +28,7 @@ from pipeline.programs.agent.try_channel import TryChannel
 from pipeline.programs.checkouts import Checkouts
 from pipeline.programs.holdout import Holdout
 from pipeline.progress import Progress
+from pipeline.record.case_evidence_store import SeenEvidence
 from pipeline.record.ledger import Ledger
 from pipeline.render.brief import brief_text
 from pipeline.sandbox.job import Checkout
@@ -78,8 +80,16 @@ class AgentTurn:
         return Failed(error, saved_sha=edits.save(tree), turn=turn, turn_usd=step.usd)
 
     @property
+    def _evidence(self) -> Evidence:
+        return self.ledger.evidence(self.state.graph.baselines[-1])
+
+    @property
     def _manifest(self) -> CaseManifest:
-        return self.ledger.evidence(self.state.graph.baselines[-1]).manifest
+        return self._evidence.manifest
+
+    @cached_property
+    def _seen(self) -> SeenEvidence:
+        return SeenEvidence(self.ledger.folder / "evidence" / "seen")
 
     @cached_property
     def _holdout(self) -> Holdout:
@@ -91,11 +101,8 @@ class AgentTurn:
 
     @property
     def _transcript(self) -> Path:
-        return (
-            self.ledger.folder
-            / "transcripts"
-            / f"turn-{self.ledger.spend.turns + 1:03}-attempt-{self.step.attempt}.log"
-        )
+        name = f"turn-{self.ledger.spend.turns + 1:03}-attempt-{self.step.attempt}.log"
+        return self.ledger.folder / "transcripts" / name
 
     def _home(self, turn: Turn) -> Path:
         return self.ledger.folder / "homes" / turn.repair
@@ -146,8 +153,7 @@ class AgentTurn:
 
     def _may_publish_output(self, agent: AgentSettings) -> bool:
         """As the log of a failed turn. A preset prints its whole conversation, and any agent may print evidence."""
-        rollouts = self.ledger.evidence(self.state.graph.baselines[-1]).in_order
-        return not (agent.preset or any(rollout.has_evidence for rollout in rollouts))
+        return not (agent.preset or any(rollout.has_evidence for rollout in self._evidence.in_order))
 
     def _without_output(self, ended: agents.TurnResult) -> agents.TurnResult:
         if ended.status == "failed":
@@ -173,7 +179,7 @@ class AgentTurn:
             return replace(checkout, usd_limit=limit), variables, {"tries": None}
         spending = TryBudget(budget, ledger.spend, manifest, self.runner, snapshots)
         channel, withheld = TryChannel(ledger.folder / "try"), self._holdout.withheld
-        tries = Tries(self.step, manifest, withheld, self.checkouts, self.runner, edits, spending, channel)
+        tries = Tries(self.step, manifest, withheld, self.checkouts, self.runner, edits, spending, channel, self._seen)
         variables["FOCUS_TRY"] = str(channel.script)
         return stack.enter_context(tries.served(checkout)), variables, {"tries": tries.facts()}
 
@@ -191,7 +197,8 @@ class AgentTurn:
             spent = OutOfBudget.at_gateway(budget) if ended.exit.over_budget else None
             saved = edits.save(patch.tree)
             return Failed(error, saved_sha=saved, turn=turn, turn_usd=ended.usd, notes=notes, out_of_budget=spent)
-        shown = shown_by_cases(self.ledger.evidence(self.state.graph.baselines[-1]))
+        self._evidence.seen_by_agent = self._seen.trimmed()  # with what its tries showed
+        shown = shown_by_cases(self._evidence)
         candidate = candidate.model_copy(update={"copied": edits.copies.find(patch.tree, shown)})
         return submit(self.checkouts.repo, self.state, self.step, candidate, patch.tree, Spend.of_turn(ended.usd))
 
