@@ -137,9 +137,9 @@ def test_a_runner_that_runs_everything_is_priced_whole_and_keeps_to_the_dollars(
 @pytest.mark.parametrize("ending", ["kill", "signal", "time-out", "script killed"])
 def test_a_try_that_is_cut_short_dies_and_is_paid_for(tell, ending):
     story, released = tell(), threading.Event()
-    story.settings["forge"]["lease_seconds"] = 4
     script = "echo error > src/K-2; echo 1 > src/T-1; try K-2 K-1"
     if ending == "time-out":
+        story.settings["forge"]["lease_seconds"] = 4
         story.settings["agents"][0]["timeout_seconds"] = 5  # past the lease, and past a snapshot
     if ending == "script killed":
         script = 'echo error > src/K-2; timeout 2 "$FOCUS_TRY" K-2 K-1; git checkout -q src; try K-1'
