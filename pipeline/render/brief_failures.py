@@ -69,13 +69,14 @@ def _group(kind: str, entries: Sequence[Facts], room: int, facts: Facts) -> Iter
     lines = [_line(entry, facts) for entry in entries]
     for_details = max(room - sum(map(len, lines)), room // 2)
     limit = max(MIN_FEEDBACK, for_details // len(entries) // 2)
-    parts = []
+    parts: list[str] = []
     for entry, line in zip(entries, lines, strict=True):
         details = [fenced(entry["feedback"], limit)] if entry["feedback"] not in ("", shared) else []
         own = "\n".join(text for text in entry["excerpt"].split("\n") if text not in common)
         details += [fenced(own, 2400)] if own else []
-        parts.append("\n\n".join([line, *details]) if for_details > 0 else line)
-        for_details -= sum(map(len, details))
+        described = "\n\n".join([line, *details])
+        for_details -= len(described) - len(line)
+        parts.append(described if for_details >= 0 or not parts else line)
     yield from within(parts, max(room, len(parts[0])), len(parts))
 
 
