@@ -18,7 +18,6 @@ class Evidence(Rollouts):
     def __init__(self, name: str, base_sha: str, manifest: CaseManifest, rollouts: Iterable[Rollout] = ()) -> None:
         super().__init__(base_sha, manifest.focus.blocking, manifest.targets)
         self.name, self.manifest, self.focus = name, manifest, manifest.focus
-        self.seen_by_agent: dict[str, list[str]] = {}  # by commit, the cases' evidence that briefs have shown
         self.add(rollouts)
 
     # Each case

@@ -20,6 +20,7 @@ class CaseManifest(Shape):
     focus: Focus
     deterministic: bool
     free: bool = False  # its rollouts cost nothing
+    runs_whole: bool = False  # each launch is known to pay for every case, whatever it is asked for
     cases: dict[str, str]  # id -> version; holdout cases too
     targets: tuple[str, ...]
     holdout: tuple[str, ...]

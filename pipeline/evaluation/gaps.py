@@ -19,7 +19,11 @@ class Gaps:
     ) -> None:
         self._evidence, self._store, self._service = evidence, store, service
         self._log_may_name_holdout = log_may_name_holdout
-        self._asked = self._unmeasured = 0
+        self._asked = self._expected = self._unmeasured = 0
+
+    def expect(self, rollouts: int) -> None:
+        """This many are about to be asked for in small parts, of which the first must not stand for all."""
+        self._expected = rollouts
 
     def close(self, key: RolloutKey, measured: Measured, newly_asked: int) -> None:
         """Store an answer in each gap, so that no restart pays for it again. Raises if too much rests on them."""
@@ -61,7 +65,8 @@ class Gaps:
         """Of the rollouts asked for, or of the cases."""
         without_score = sum(not result.samples for result in self._evidence.results(sha).values())
         cases = len(self._evidence.manifest.visible_cases)
-        return too_much_unmeasured(self._unmeasured, self._asked) or too_much_unmeasured(without_score, cases)
+        asked = max(self._asked, self._expected)
+        return too_much_unmeasured(self._unmeasured, asked) or too_much_unmeasured(without_score, cases)
 
     def _inconclusive(self, key: RolloutKey, cases: set[str], noun: str) -> StageError:
         rollouts = [rollout for rollout in self._evidence.on(key.sha) if rollout.case in cases]

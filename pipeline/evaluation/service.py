@@ -13,9 +13,9 @@ from pipeline.core.stage_errors import StageError
 from pipeline.evaluation import void
 from pipeline.evaluation.launches import Launched, Launches
 from pipeline.evaluation.limits import UNLIMITED, LaunchStopped, Limits
+from pipeline.evaluation.retries import SPREAD, ParentCheck, Retries
 from pipeline.evaluation.runner import Receipt, Runner
 from pipeline.evaluation.store import RolloutStore
-from pipeline.evaluation.tries import SPREAD, ParentCheck, Tries
 from pipeline.programs.evaluator import Listing, UnreadableResults
 from pipeline.progress import Progress
 from pipeline.retry import RetryPolicy
@@ -153,42 +153,42 @@ class EvaluationService:
 
     def _run_missing(self, key: RolloutKey, cases: Sequence[str], parent: ParentCheck | None) -> set[str]:
         """Launch until each case has its scores or has failed too often. Returns the failures to blame on `key.sha`."""
-        tries = Tries(cases, self._retry.tries, max_empty_launches=1 + len(SPREAD) if parent else self._retry.tries)
-        while pending := tries.pending():
-            asked, twinned = self._next_launch(tries, pending)
-            if parent and not self._parent_works(key, asked, tries, parent):
+        retries = Retries(cases, self._retry.tries, max_empty_launches=1 + len(SPREAD) if parent else self._retry.tries)
+        while pending := retries.pending():
+            asked, twinned = self._next_launch(retries, pending)
+            if parent and not self._parent_works(key, asked, retries, parent):
                 break
-            if setbacks := tries.setbacks(asked[0]):
+            if setbacks := retries.setbacks(asked[0]):
                 time.sleep(self._retry.back_off(setbacks))  # for a rate limit to lift
             launched = self._launch(key, asked, twinned=twinned)
-            tries.note(asked, launched)
+            retries.note(asked, launched)
             if not key.attempt and launched.failed and len(asked) > 1:
                 self._rollouts.require_criteria()
             if launched.scored:
                 self._one_case_first = False
             elif self._one_case_first and not parent:
                 break
-        return set(filter(self._rollouts.scored_on_base, parent.candidates_own(tries))) if parent else set()
+        return set(filter(self._rollouts.scored_on_base, parent.candidates_own(retries))) if parent else set()
 
-    def _next_launch(self, tries: Tries, pending: Sequence[str]) -> tuple[Sequence[str], bool]:
+    def _next_launch(self, retries: Retries, pending: Sequence[str]) -> tuple[Sequence[str], bool]:
         """The cases, and whether each gets a twin."""
-        if tries.empty_launches:
-            return [tries.single_case(pending)], False
+        if retries.empty_launches:
+            return [retries.single_case(pending)], False
         if self._one_case_first:
             return pending[:1], False
         cases, twinned = self._rollouts.repeats.next_launch(pending)
         return self._launches.affordable(cases), twinned
 
-    def _parent_works(self, key: RolloutKey, asked: Sequence[str], tries: Tries, parent: ParentCheck) -> bool:
+    def _parent_works(self, key: RolloutKey, asked: Sequence[str], retries: Retries, parent: ParentCheck) -> bool:
         """Run the parent on the cases that are being tried again. False once it fails as wholly as the candidate."""
         doubted = [
-            case for case in dict.fromkeys(asked) if tries.setbacks(case) and self._rollouts.scored_on_base(case)
+            case for case in dict.fromkeys(asked) if retries.setbacks(case) and self._rollouts.scored_on_base(case)
         ]
         if not doubted:
             return True
         launched = self._launch(key._replace(purpose="check", sha=parent.sha), doubted)
         parent.note(doubted, launched)
-        return bool(launched.scored) or not tries.empty_launches
+        return bool(launched.scored) or not retries.empty_launches
 
 
 def within_no_budget(result: T | OutOfBudget) -> T:

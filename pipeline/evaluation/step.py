@@ -110,6 +110,7 @@ class StepEvaluation:
     def follow_confirmation(self, fresh: FreshSamples, planning: Confirming) -> OutOfBudget | None:
         """That planner sees every stored rollout from the start, so each request is for new ones."""
         purchase = self._purchase(fresh.subject.evidence)
+        purchase.gaps.expect(rollouts_needed(fresh.subject.evidence.manifest))
         first_batch = max((rollout.batch + 1 for rollout in fresh.rollouts), default=0)
         for batch, (purpose, request) in enumerate(planning, first_batch):
             for side, cases in request.items():

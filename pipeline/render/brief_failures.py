@@ -35,7 +35,9 @@ def failing_sections(facts: Facts) -> Iterator[str]:
     entries, groups = {entry["case"]: entry for entry in facts["failing"]}, facts["groups"]
     yield "## Failing cases"
     if not entries:
-        yield "None fails." if facts["deterministic"] else "None fails steadily: look for flakiness."
+        yield (
+            "None fails." if facts["deterministic"] or facts["revision"] else "None fails steadily: look for flakiness."
+        )
     if facts["scheduled_case"]:
         yield f"Work on this one now; it is one of {facts['failing_count']:,}."
     if any(entry["evidence_file"] for entry in entries.values()):

@@ -59,6 +59,7 @@ def measure_base(
             focus=focus,
             deterministic=runner.evaluator.deterministic and not state.confirmations.flaky,
             free=runner.evaluator.free,
+            runs_whole=runner.evaluator.lists_by_running and not runner.evaluator.free,
             cases=dict(cases),
             targets=targets,
             holdout=holdout,

@@ -101,3 +101,15 @@ def test_a_flaky_holdout_test_does_not_block_a_sound_patch():
         for _ in range(20)
     ]
     assert all(results) and any(each.confirmation.flaky for each in results)
+
+
+def test_one_case_that_starts_to_give_errors_does_not_stop_a_confirmation(monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    rng, base = random.Random(7), {"T-1": 0, "K-filtered": -1, **{f"K-{n}": 0.9 for n in range(11)}}
+
+    def score(mean, _):
+        confirming = 1 in issue.state.graph.attempts and issue.state.graph.attempts[1].gate
+        return None if mean < 0 and confirming else binary(rng, mean)
+
+    issue = SimulatedIssue(base, score, targets=["T-1"])
+    assert issue.run([("fix", base | {"T-1": 1})]).confirmation.score("others").cases == 11

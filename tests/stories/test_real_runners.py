@@ -103,10 +103,11 @@ def test_the_suite_tells_the_agent_nothing_of_a_holdout_test(tell):
     story = with_pytest(tell, {**tests, "src/app.py": "OK, K = 0, 'sea' + 'led'\n"}, holdout=["*test_h.py*"])
     story.settings["tests"] = {**PYTEST, "command": [*PYTEST["command"], "evals", "--junitxml=${FOCUS_RESULTS}"]}
     story.script = [writes({"src/app.py": "OK, K = 1, 0\n"}), writes({"src/app.py": "OK, K = 1, 1\n"})]
+    story.edit(blocking=["pass"], holdout=["*test_h.py*"], budget={"attempts": 2})
     story.run(ok=False)
     story.run()
     assert "test_k" in story.turns[1].brief and "sealed" not in story.turns[1].brief
-    assert story.checkpoints("draft_pr")[0]["artifact"]["holdout"]["after"] == 0
+    assert story.checkpoints("confirmation")[0]["artifact"]["result"]["reason"] == "holdout_drop"
 
 
 def test_holdout_tests_that_the_patch_breaks_count_against_it(tell):
@@ -116,15 +117,12 @@ def test_holdout_tests_that_the_patch_breaks_count_against_it(tell):
         "src/other.py": "",
     }
     files |= {"evals/test_h.py": "import other\ndef test_a(): pass\n", "evals/test_h2.py": "def test_b(): pass\n"}
-    story = with_pytest(tell, files, holdout=["*test_h*"])
+    story = with_pytest(tell, files, holdout=["*test_h*"], budget={"attempts": 1})
     story.script = [writes({"src/app.py": "OK = 1\n", "src/other.py": "import not_installed\n"})]
     story.run()
-    assert story.checkpoints("draft_pr")[0]["artifact"]["holdout"] == {
-        "cases": 2,
-        "measured": 2,
-        "before": 1,
-        "after": 0.5,
-    }
+    result = story.checkpoints("confirmation")[0]["artifact"]["result"]
+    holdout = result["scores"][-1]
+    assert (result["reason"], holdout["before"]["value"], holdout["after"]["value"]) == ("holdout_drop", 1, 0.5)
     assert "not_installed'" not in story.published(), "a holdout case's error is feedback too"
 
 
@@ -167,12 +165,14 @@ def test_what_the_tests_spend_counts_and_is_capped(tell, priced):
     assert story.status()["spend"]["usd"] == pytest.approx(spent) and 0.9 < spent <= 1
 
 
-def test_a_runner_that_cannot_select_cases_is_launched_once_a_commit_and_counted_whole(tell, priced):
-    story, calls = with_junit(tell, priced, budget={"usd": 2})
+def test_a_runner_that_cannot_select_cases_is_launched_as_seldom_as_can_be_and_counted_whole(tell, priced):
+    story, calls = with_junit(tell, priced, budget={"usd": 3.5})
     story.run()
     spend = story.status()["spend"]
-    assert story.host.pull_requests() and len(calls) == spend["rollouts"] == 15, "the base, the patch, and its holdout"
-    assert spend["usd"] == pytest.approx(1.75)
+    assert story.host.pull_requests() and len(calls) == spend["rollouts"] == 30, (
+        "both sides: searched, checked, held out"
+    )
+    assert spend["usd"] == pytest.approx(3.25)
     story.focus("replay")
 
 

@@ -7,6 +7,7 @@ import pytest
 from tests.stories.test_real_runners import with_pytest, writes
 from tests.support import tools
 from tests.support.crew import until
+from tests.support.steps import steps_of
 from tests.support.story import PYTHON, fixes
 
 ONE_ATTEMPT = {"attempts": 1}
@@ -78,7 +79,7 @@ def test_a_launch_that_is_void_only_in_the_confirmation_rejects_the_patch(tell):
     story = tell(cases={"T-1": 0}, budget=ONE_ATTEMPT)
 
     def judge(case, value):
-        if "challenger" in story.timeline():
+        if "challenger" in steps_of(story):
             story.evaluator_shell = f"grep -q 1 src/T-1 && echo '{HALF_RIGHT}' >> $FOCUS_RESULTS"
         return story.score(case, value)
 

@@ -30,6 +30,9 @@ Confirming = Generator[tuple[Purpose, Request], None, None]
 
 def design_for(fresh: FreshSamples, claim: Claim, terms: Terms) -> Design:
     changed = fresh.failing_targets() if claim == "met" else fresh.clearly_changed_cases()
+    if fresh.subject.evidence.manifest.runs_whole:  # then only launches cost, so each holds every case
+        depths = dict.fromkeys(("target_depth", "other_depth", "changed_depth"), BLOCKS)
+        return Design(claim=claim, terms=terms, holdout_depth=HOLDOUT_BLOCKS, **depths)
     return Design(
         claim=claim,
         terms=terms,
@@ -47,6 +50,8 @@ def _depth(cases: int) -> int:
 def rollouts_needed(manifest: CaseManifest) -> int:
     """About what a confirmation costs that goes well. The search keeps this much of the budget back."""
     cases, targets, holdout = len(manifest.visible_cases), len(manifest.targets), len(manifest.holdout)
+    if manifest.runs_whole:
+        return whole_launches_needed(manifest) * len(manifest.cases)
     if manifest.deterministic:
         return 2 * (_recheck_pairs(manifest) + holdout)
     rules = manifest.focus.gate
@@ -56,6 +61,13 @@ def rollouts_needed(manifest: CaseManifest) -> int:
     return (
         visible + max(for_targets, second_look) + cases + 2 * holdout * _depth(holdout)
     )  # `cases`: to follow up drops
+
+
+def whole_launches_needed(manifest: CaseManifest) -> int:
+    """The same for a runner that runs every case at each launch."""
+    if manifest.deterministic:
+        return 4 if manifest.holdout else 2
+    return BLOCKS + TARGET_ROLLOUTS + (2 * HOLDOUT_BLOCKS if manifest.holdout else 0)
 
 
 def _recheck_pairs(manifest: CaseManifest) -> int:
@@ -97,6 +109,8 @@ def _plan_exact(fresh: FreshSamples, design: Design) -> Confirming:
 
 def _recheck_rounds(fresh: FreshSamples) -> Iterable[Depths]:
     manifest = fresh.subject.evidence.manifest
+    if manifest.runs_whole:
+        return [dict.fromkeys(manifest.targets if fresh.search.is_baseline else fresh.changed_cases(), 1)]
     if not fresh.search.is_baseline:
         return _rounds(fresh.changed_cases(), _recheck_pairs(manifest))
     return _rounds(manifest.targets, len(manifest.visible_cases) * (RECHECKS if manifest.free else 1), BASE_RECHECKS)

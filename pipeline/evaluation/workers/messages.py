@@ -63,7 +63,7 @@ class Reply(Shape):
 
 def terms(settings: Settings) -> str:
     """What two machines must agree on for their scores to be comparable."""
-    return digest([settings.programs_digest(), settings.policy.forbid, settings.policy.hidden])
+    return digest([settings.programs_digest(), settings.policy.forbid, settings.policy.hidden, settings.policy.add])
 
 
 class Seal:

@@ -53,7 +53,7 @@ class BriefBuilder:
             "attempt": step.attempt,
             "base_sha": step.scope.base_sha,
             "parent_sha": self.state.graph.parent_sha,
-            "parent_attempt": next(iter(self._in_workspace(summary)), None),
+            "parent_attempt": next(iter(self._in_parent(summary)), None),
             "attempts": {"used": summary.attempts_used, "budget": self.evaluation.budget.attempts},
             "deterministic": self.evidence.manifest.deterministic,
             "blocking": focus.blocking,
@@ -103,8 +103,8 @@ class BriefBuilder:
             for entry in each.candidate.copied
         ]
 
-    def _in_workspace(self, summary: IssueSummary) -> list[int]:
-        """The attempts whose edits the workspace holds, newest first."""
+    def _in_parent(self, summary: IssueSummary) -> list[int]:
+        """The attempts that the parent is made of, newest first."""
         numbers, sha = [], self.state.graph.parent_sha
         for each in reversed(list(summary.attempts.values())):
             if sha != self.evidence.base_sha and each.candidate and each.candidate_sha == sha:
@@ -133,7 +133,8 @@ class BriefBuilder:
 
     def _ledger(self, summary: IssueSummary) -> list[dict[str, Any]]:
         ended = [each for each in summary.attempts.values() if each.outcome and each.candidate_sha][-LEDGER:]
-        held = self._in_workspace(summary)
+        held, saved = self._in_parent(summary), self.state.repair.saved
+        held += [each.number for each in ended if saved and each.candidate_sha == saved.sha]  # it is being repaired
         return [self._entry(each, each in ended[-DIFFS:]) | {"in_workspace": each.number in held} for each in ended]
 
     def _breaks(self, attempt: AttemptSummary) -> dict[str, Any]:

@@ -80,7 +80,6 @@ class EvidenceFolder:
                 "evidence_file": path.name if path.exists() else None,
                 "excerpt": excerpt(fields, LONG_EXCERPT if case in leading else SHORT_EXCERPT),
             }
-        self._evidence.seen_by_agent = seen.trimmed()
         return facts
 
     def _write(self, path: Path, rollouts: Sequence[Rollout]) -> dict[str, str]:

@@ -14,9 +14,9 @@ MAX_ADDED = 2 << 20  # characters of a patch that are compared
 MAX_KNOWN = 32 << 20  # and of each source
 
 
-def shown_by_cases(evidence: Evidence) -> dict[str, list[str]]:
-    """For each commit, the texts that its visible cases gave: their feedback, and the evidence that an agent was shown."""
-    texts = {sha: list(seen) for sha, seen in evidence.seen_by_agent.items()}
+def shown_by_cases(evidence: Evidence, seen: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+    """For each commit, the texts that its visible cases gave: their feedback, and the evidence that an agent has `seen`."""
+    texts = {sha: list(its_texts) for sha, its_texts in seen.items()}
     for sha, text in dict.fromkeys((each.sha, each.feedback) for each in evidence.in_order if each.feedback):
         texts.setdefault(sha, []).append(text)
     return texts

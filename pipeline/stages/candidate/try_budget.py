@@ -1,6 +1,6 @@
 """What one turn and its tries may spend, and the account of what the tries have spent."""
 
-from pipeline.core.confirmation.planner import HOLDOUT_BLOCKS, MAX_DEPTH, RECHECKS, rollouts_needed
+from pipeline.core.confirmation.planner import rollouts_needed, whole_launches_needed
 from pipeline.core.contract import Budget
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.spend import NO_SPEND, Spend, usd_left
@@ -18,12 +18,6 @@ USD_SHARE = 0.5  # of the turn's dollars; the agent needs the rest to finish
 def reserved_rollouts(manifest: CaseManifest) -> int:
     """Kept back from a turn: one pass to judge its patch, and the confirmation."""
     return len(manifest.visible_cases) + rollouts_needed(manifest)
-
-
-def _reserved_launches(manifest: CaseManifest) -> int:
-    """The same for a runner that runs every case each time. A confirmation launches each side once a round."""
-    rounds = RECHECKS + 1 if manifest.deterministic else MAX_DEPTH + HOLDOUT_BLOCKS
-    return 1 + min(rollouts_needed(manifest), 2 * rounds)
 
 
 class TryBudget:
@@ -68,7 +62,7 @@ class TryBudget:
     @property
     def _reserved(self) -> int:
         if self.pays_for_whole_suite:
-            return _reserved_launches(self._manifest) * self._cases
+            return (1 + whole_launches_needed(self._manifest)) * self._cases
         return reserved_rollouts(self._manifest)
 
     @property

@@ -197,8 +197,7 @@ class AgentTurn:
             spent = OutOfBudget.at_gateway(budget) if ended.exit.over_budget else None
             saved = edits.save(patch.tree)
             return Failed(error, saved_sha=saved, turn=turn, turn_usd=ended.usd, notes=notes, out_of_budget=spent)
-        self._evidence.seen_by_agent = self._seen.trimmed()  # with what its tries showed
-        shown = shown_by_cases(self._evidence)
+        shown = shown_by_cases(self._evidence, self._seen.trimmed())
         candidate = candidate.model_copy(update={"copied": edits.copies.find(patch.tree, shown)})
         return submit(self.checkouts.repo, self.state, self.step, candidate, patch.tree, Spend.of_turn(ended.usd))
 

@@ -9,7 +9,7 @@ from pipeline.evaluation.launches import Launched
 SPREAD = (0.99, 0.5, 0.25, 0.75)
 
 
-class Tries:
+class Retries:
     def __init__(self, cases: Sequence[str], max_failures: int, max_empty_launches: int) -> None:
         self.owed = Counter(cases)
         self.empty_launches = 0  # in a row, that scored nothing
@@ -53,7 +53,7 @@ class ParentCheck:
         self._worked_on.update(launched.scored)
         self._always_worked &= len(launched.scored) == len(asked)
 
-    def candidates_own(self, tries: Tries) -> set[str]:
+    def candidates_own(self, retries: Retries) -> set[str]:
         if not (self._always_worked and self._worked_on):
             return set()
-        return {case for case in tries.owed if tries.nothing_works or case in self._worked_on}
+        return {case for case in retries.owed if retries.nothing_works or case in self._worked_on}
