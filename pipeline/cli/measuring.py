@@ -12,8 +12,8 @@ from pipeline.controller.run import Run
 from pipeline.core import figures
 from pipeline.core.checkpoint import Baseline, Checkpoint
 from pipeline.core.errors import ContractError, FocusError
-from pipeline.core.evidence import Evidence
 from pipeline.core.rollouts import Measurement
+from pipeline.core.round_data import RoundData
 from pipeline.core.scores import Z95, mean
 from pipeline.core.shape import explain
 from pipeline.core.spend import OutOfBudget
@@ -28,17 +28,17 @@ def evaluate_base(output: Path | None, trials: int) -> None:
     with local_copy() as settings, (run := Run(settings)).leased() as active:
         place = run.stages.place_of("baseline")
         baseline = _record_baseline(run, None)
-        evidence = active.record.ledger.evidence(baseline)
-        if not evidence.manifest.deterministic:
-            results = evidence.results(baseline.base_sha)
+        round_data = active.record.ledger.round_data(baseline)
+        if not round_data.manifest.deterministic:
+            results = round_data.results(baseline.base_sha)
             more = [case for case, each in results.items() if each.samples for _ in range(trials - len(each.samples))]
-            _require_budget(run.stages.evaluation(place).measure(evidence, "brief", baseline.base_sha, more))
+            _require_budget(run.stages.evaluation(place).measure(round_data, "brief", baseline.base_sha, more))
         print(f"Finding: {baseline.of(Baseline).verdict.finding}")
-        print(*_cases(evidence), *_noise(evidence), f"Spent: {active.record.spend}.", sep="\n")
+        print(*_cases(round_data), *_noise(round_data), f"Spent: {active.record.spend}.", sep="\n")
         if output:
             scope = {name: value for name, value in baseline.scope._asdict().items() if name != "issue"}
             measurement = Measurement(
-                **scope, spend=active.record.spend, rollouts=tuple(evidence.on(baseline.base_sha))
+                **scope, spend=active.record.spend, rollouts=tuple(round_data.on(baseline.base_sha))
             )
             output.write_text(measurement.model_dump_json(exclude_none=True), encoding="utf-8")
             print(f"Wrote {output}. `focus import-baseline {output}` saves the next run from paying for it again.")
@@ -58,20 +58,20 @@ def _require_budget(result: StageResult | None) -> None:
         raise FocusError(stop_control(result).message)
 
 
-def _cases(evidence: Evidence) -> Iterator[str]:
-    results = evidence.results(evidence.base_sha)
-    counts = figures.case_refresh(evidence, results, with_feedback=False)
+def _cases(round_data: RoundData) -> Iterator[str]:
+    results = round_data.results(round_data.base_sha)
+    counts = figures.case_refresh(round_data, results, with_feedback=False)
     yield f"{counts.passing:,} passing, {counts.failing:,} failing, {counts.unmeasured:,} unmeasured."
-    if failing := [case for case, result in results.items() if result.fails(evidence.focus)]:
+    if failing := [case for case, result in results.items() if result.fails(round_data.focus)]:
         yield f"Failing: {some(failing, 20)}"
 
 
-def _noise(evidence: Evidence) -> Iterator[str]:
-    results = evidence.results(evidence.base_sha)
-    scores = {case: result.rollout_scores(evidence.focus) for case, result in results.items() if result.samples}
+def _noise(round_data: RoundData) -> Iterator[str]:
+    results = round_data.results(round_data.base_sha)
+    scores = {case: result.rollout_scores(round_data.focus) for case, result in results.items() if result.samples}
     spread = {case: variance(values) for case, values in scores.items() if len(values) > 1}
     if not spread:
-        why = "the evaluator is deterministic" if evidence.manifest.deterministic else "it takes `--trials 2` or more"
+        why = "the evaluator is deterministic" if round_data.manifest.deterministic else "it takes `--trials 2` or more"
         yield f"Noise: not measured, since {why}."
         return
     flaky = sorted(filter(spread.__getitem__, spread), key=spread.__getitem__, reverse=True)
@@ -106,5 +106,5 @@ def _is_already_held(active: ActiveFocus, given: Measurement) -> bool:
         return False
     if active.state.graph.open_attempts:
         raise FocusError("An open attempt keeps its own baseline. Run `focus run` to finish it first.")
-    held = active.record.ledger.evidence(latest).on(given.base_sha)
+    held = active.record.ledger.round_data(latest).on(given.base_sha)
     return set(map(repr, held)) >= set(map(repr, given.rollouts))

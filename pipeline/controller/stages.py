@@ -88,9 +88,9 @@ class Stages:
         return baseline.measure_base(self._state, self._active.focus, self.evaluation(place), test_base, imported)
 
     def _candidate(self, step: Step, place: InProgress) -> StageResult:
-        evidence, checkouts = self._record.ledger.evidence(self._state.graph.baselines[-1]), self._checkouts
+        round_data, checkouts = self._record.ledger.round_data(self._state.graph.baselines[-1]), self._checkouts
         if step.rebase:
-            checker = PatchChecker(checkouts, checkouts.policy(evidence.manifest), evidence.base_sha)
+            checker = PatchChecker(checkouts, checkouts.policy(round_data.manifest), round_data.base_sha)
             return rebase(step.rebase, place, self._state, checkouts.repo, checker)
         assert step.turn
         test_again = None
@@ -99,11 +99,11 @@ class Stages:
                 tests.describe_failure,
                 self._settings.tests,
                 self._suite,
-                base=evidence.base_sha,
-                manifest=evidence.manifest,
+                base=round_data.base_sha,
+                manifest=round_data.manifest,
             )
         forge, evaluation = self._connection.forge, self.evaluation(place)
-        brief = BriefBuilder(self._state, evidence, evaluation, checkouts, forge, self._schedule, test_again)
+        brief = BriefBuilder(self._state, round_data, evaluation, checkouts, forge, self._schedule, test_again)
         still_wanted = partial(self._active.still_calls_for, step)
         return self._turn(place).take(step.turn, self._active.focus.budget, brief.build, still_wanted, self._progress)
 
@@ -112,7 +112,7 @@ class Stages:
             self._connection.remote.put(f"refs/heads/{branch}", sha, lambda _: False, self._record.check_lease)
 
         attempt = self._attempt(step)
-        manifest = self._record.ledger.evidence(attempt.baseline).manifest
+        manifest = self._record.ledger.round_data(attempt.baseline).manifest
         return tests.test_candidate(attempt, manifest, self._settings.tests, self._suite, push)
 
     def _challenger(self, step: Step, place: InProgress) -> StageResult:
@@ -120,8 +120,8 @@ class Stages:
 
     def _candidate_gate(self, step: Step, place: InProgress) -> StageResult:
         attempt = self._attempt(step)
-        evidence = self._record.ledger.evidence(attempt.baseline)
-        return candidate_gate.judge_candidate(attempt, evidence, self._connection.repo)
+        round_data = self._record.ledger.round_data(attempt.baseline)
+        return candidate_gate.judge_candidate(attempt, round_data, self._connection.repo)
 
     def _confirmation(self, step: Step, place: InProgress) -> StageResult:
         if not self._active.still_calls_for(step):

@@ -6,7 +6,6 @@ at any time. So what it claimed must be proved by the rollouts, and what it deni
 
 from collections.abc import Sequence
 
-from pipeline.core.evidence import Evidence, Subject
 from pipeline.core.gate import verifier
 from pipeline.core.gate.samples import Experiment
 from pipeline.core.gate.verdict import MAX_LISTED, Method, Verdict, label
@@ -15,12 +14,13 @@ from pipeline.core.gate.verifier.promotion import compare
 from pipeline.core.gate.verifier.regressions import RegressionTest
 from pipeline.core.gate.verifier.targets import Criteria, TargetTest
 from pipeline.core.rollouts import Rollout
+from pipeline.core.round_data import RoundData, Subject
 from pipeline.core.scores import TOLERANCE, Scores
 
 VERSION = "5"
 
 
-class Gate5Evidence(Evidence):
+class Gate5RoundData(RoundData):
     """Gate 5 counted a blocking criterion that does not apply to a case as a full score."""
 
     def usable_scores(self, rollout: Rollout) -> Scores | None:
@@ -30,7 +30,7 @@ class Gate5Evidence(Evidence):
 
 
 def holds(claimed: Verdict, subject: Subject) -> bool:
-    """`subject` must be of a `Gate5Evidence`."""
+    """`subject` must be of a `Gate5RoundData`."""
     experiment = subject.before_measuring()
     exact_score = experiment.rules.pass_score + TOLERANCE  # gate 5 forgave no rounding
     experiment.rules = experiment.rules.model_copy(update={"pass_score": exact_score})

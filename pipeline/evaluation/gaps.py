@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from pipeline.core.evidence import Evidence
 from pipeline.core.holdout import without_lines
 from pipeline.core.rollouts import Rollout, RolloutKey
+from pipeline.core.round_data import RoundData
 from pipeline.core.scores import too_much_unmeasured
 from pipeline.core.spend import NO_SPEND
 from pipeline.core.stage_errors import StageError
@@ -15,9 +15,9 @@ from pipeline.evaluation.store import RolloutStore
 
 class Gaps:
     def __init__(
-        self, evidence: Evidence, store: RolloutStore, service: EvaluationService, log_may_name_holdout: bool
+        self, round_data: RoundData, store: RolloutStore, service: EvaluationService, log_may_name_holdout: bool
     ) -> None:
-        self._evidence, self._store, self._service = evidence, store, service
+        self._round_data, self._store, self._service = round_data, store, service
         self._log_may_name_holdout = log_may_name_holdout
         self._asked = self._expected = self._unmeasured = 0
 
@@ -36,8 +36,8 @@ class Gaps:
     def _blame(self, key: RolloutKey, cases: Sequence[str]) -> None:
         if not cases:
             return
-        zeros = dict.fromkeys(self._evidence.focus.blocking, 0.0)
-        errors = {rollout.case: rollout.feedback for rollout in self._evidence.on(key.sha) if not rollout.scores}
+        zeros = dict.fromkeys(self._round_data.focus.blocking, 0.0)
+        errors = {rollout.case: rollout.feedback for rollout in self._round_data.on(key.sha) if not rollout.scores}
         why = "It keeps giving an error with this patch, and none without."
         self._add(
             [
@@ -50,30 +50,30 @@ class Gaps:
 
     def _add(self, rollouts: Sequence[Rollout]) -> None:
         self._store.add(rollouts, NO_SPEND)
-        self._evidence.add(rollouts)
+        self._round_data.add(rollouts)
 
     def _require_enough(self, key: RolloutKey, cases: Sequence[str], newly_asked: int) -> None:
-        evidence, for_gate = self._evidence, key.purpose in ("gate", "recheck", "confirmation")
+        round_data, for_gate = self._round_data, key.purpose in ("gate", "recheck", "confirmation")
         # Cases that were also unmeasured on the base do not count towards the limit.
-        counted = list(filter(evidence.scored_on_base, cases)) if key.attempt and for_gate else cases
+        counted = list(filter(round_data.scored_on_base, cases)) if key.attempt and for_gate else cases
         self._unmeasured += len(counted)
-        targets = set(cases).intersection(evidence.manifest.targets)
+        targets = set(cases).intersection(round_data.manifest.targets)
         if len(counted) == newly_asked or (for_gate and (targets or self._too_much_on(key.sha))):
             raise self._inconclusive(key, targets or set(cases), "target" if targets else "case")
 
     def _too_much_on(self, sha: str) -> bool:
         """Of the rollouts asked for, or of the cases."""
-        without_score = sum(not result.samples for result in self._evidence.results(sha).values())
-        cases = len(self._evidence.manifest.visible_cases)
+        without_score = sum(not result.samples for result in self._round_data.results(sha).values())
+        cases = len(self._round_data.manifest.visible_cases)
         asked = max(self._asked, self._expected)
         return too_much_unmeasured(self._unmeasured, asked) or too_much_unmeasured(without_score, cases)
 
     def _inconclusive(self, key: RolloutKey, cases: set[str], noun: str) -> StageError:
-        rollouts = [rollout for rollout in self._evidence.on(key.sha) if rollout.case in cases]
+        rollouts = [rollout for rollout in self._round_data.on(key.sha) if rollout.case in cases]
         cause, paid = self._cause(rollouts), self._service.paid
         if key.purpose == "holdout":
             return StageError("inconclusive", f"The holdout cases could not be measured. {cause}", paid=paid)
-        holdout = self._evidence.manifest.holdout
+        holdout = self._round_data.manifest.holdout
         lines = list(dict.fromkeys(f"{each.case}: {each.feedback}" for each in rollouts[-5:] if each.feedback))
         if not (holdout and self._log_may_name_holdout):
             lines += [receipt.log for receipt in self._service.receipts[-1:]]
@@ -81,7 +81,7 @@ class Gaps:
         return StageError("inconclusive", message, without_lines("\n".join(lines), holdout), sorted(cases), paid)
 
     def _cause(self, rollouts: Sequence[Rollout]) -> str:
-        blocking = self._evidence.focus.blocking
+        blocking = self._round_data.focus.blocking
         if absent := {name for each in rollouts if each.scores for name in blocking if name not in each.scores}:
             return f"They have no score for {some(sorted(absent))}; narrow `targets` to the cases that do."
         problems = (receipt.problem for receipt in self._service.receipts if receipt.problem)

@@ -8,13 +8,13 @@ from itertools import count
 from pipeline.core.confirmation.planner import Confirming, rollouts_needed
 from pipeline.core.confirmation.samples import FreshSamples
 from pipeline.core.contract import Budget
-from pipeline.core.evidence import Evidence, Subject
 from pipeline.core.gate import planner, verifier
 from pipeline.core.gate.samples import Answer, Side
 from pipeline.core.gate.verdict import Estimate
 from pipeline.core.lease import InProgress
 from pipeline.core.result import Result
 from pipeline.core.rollouts import Answers, Purpose, Rollout, RolloutKey, Rollouts
+from pipeline.core.round_data import RoundData, Subject
 from pipeline.core.spend import NO_SPEND, OutOfBudget, Spend
 from pipeline.evaluation.gaps import Gaps
 from pipeline.evaluation.limits import Limits
@@ -76,18 +76,18 @@ class StepEvaluation:
         service = EvaluationService(self.runner, rollouts, store, tries=1, limits=Limits(self.budget, expected_cases))
         return service.list_cases(holdout_patterns)
 
-    def measure(self, evidence: Evidence, purpose: Purpose, sha: str, cases: Sequence[str]) -> OutOfBudget | None:
+    def measure(self, round_data: RoundData, purpose: Purpose, sha: str, cases: Sequence[str]) -> OutOfBudget | None:
         """Make sure that this attempt has a rollout of `sha` for this purpose for each time that an id appears."""
-        answers = self._purchase(evidence).answers(RolloutKey(self.step.attempt, purpose, sha), cases, len(cases))
+        answers = self._purchase(round_data).answers(RolloutKey(self.step.attempt, purpose, sha), cases, len(cases))
         return answers if isinstance(answers, OutOfBudget) else None
 
-    def measure_again(self, evidence: Evidence, sha: str, cases: Sequence[str]) -> OutOfBudget | None:
+    def measure_again(self, round_data: RoundData, sha: str, cases: Sequence[str]) -> OutOfBudget | None:
         """New rollouts, whatever is stored. No verdict of this attempt has been paid for yet, so they serve as a brief's."""
-        return self._purchase(evidence).more(RolloutKey(self.step.attempt, "brief", sha), cases)
+        return self._purchase(round_data).more(RolloutKey(self.step.attempt, "brief", sha), cases)
 
     def follow_planner(self, subject: Subject) -> Estimate | OutOfBudget | None:
         """Answer the planner's requests until it has enough. After a restart it asks again, and what is stored is free."""
-        experiment, purchase = subject.before_measuring(), self._purchase(subject.evidence)
+        experiment, purchase = subject.before_measuring(), self._purchase(subject.round_data)
         planning = planner.plan(experiment, verifier.method_for(experiment), subject.seed)
         asked: dict[Side, list[str]] = defaultdict(list)
         batches = count()
@@ -109,8 +109,8 @@ class StepEvaluation:
 
     def follow_confirmation(self, fresh: FreshSamples, planning: Confirming) -> OutOfBudget | None:
         """That planner sees every stored rollout from the start, so each request is for new ones."""
-        purchase = self._purchase(fresh.subject.evidence)
-        purchase.gaps.expect(rollouts_needed(fresh.subject.evidence.manifest))
+        purchase = self._purchase(fresh.subject.round_data)
+        purchase.gaps.expect(rollouts_needed(fresh.subject.round_data.manifest))
         first_batch = max((rollout.batch + 1 for rollout in fresh.rollouts), default=0)
         for batch, (purpose, request) in enumerate(planning, first_batch):
             for side, cases in request.items():
@@ -121,12 +121,12 @@ class StepEvaluation:
                     return spent
         return None
 
-    def _purchase(self, evidence: Evidence) -> "_Purchase":
-        manifest, store = evidence.manifest, _RecordedRound(self.ledger, self.step, evidence.name)
+    def _purchase(self, round_data: RoundData) -> "_Purchase":
+        manifest, store = round_data.manifest, _RecordedRound(self.ledger, self.step, round_data.name)
         searching = self.step.stage in ("candidate", "challenger")
         service = EvaluationService(
             self.runner,
-            evidence,
+            round_data,
             store,
             tries=TRIES,
             limits=Limits(
@@ -137,13 +137,13 @@ class StepEvaluation:
             holdout=manifest.holdout,
             one_case_first=self.one_case_first,
         )
-        gaps = Gaps(evidence, store, service, log_may_name_holdout=self.runner.evaluator.may_run_whole)
-        return _Purchase(evidence, service, gaps)
+        gaps = Gaps(round_data, store, service, log_may_name_holdout=self.runner.evaluator.may_run_whole)
+        return _Purchase(round_data, service, gaps)
 
 
 @dataclass(frozen=True)
 class _Purchase:
-    evidence: Evidence
+    round_data: RoundData
     service: EvaluationService
     gaps: Gaps
 
@@ -155,11 +155,11 @@ class _Purchase:
         if isinstance(measured, OutOfBudget):
             return measured
         self.gaps.close(key, measured, newly_asked)
-        return self.evidence.answers(key) if measured.missing else measured.answers
+        return self.round_data.answers(key) if measured.missing else measured.answers
 
     def more(self, key: RolloutKey, cases: Sequence[str], parent_sha: str | None = None) -> OutOfBudget | None:
         """Besides those that are stored."""
-        stored = self.evidence.answers(key)
+        stored = self.round_data.answers(key)
         had = [case for case in dict.fromkeys(cases) for _ in stored.get(case, ())]
         answers = self.answers(key, [*had, *cases], len(cases), parent_sha)
         return answers if isinstance(answers, OutOfBudget) else None

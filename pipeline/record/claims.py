@@ -16,10 +16,10 @@ from pipeline.core.confirmation import verifier as confirmation_verifier
 from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.confirmation.samples import FreshSamples
 from pipeline.core.errors import RecordError
-from pipeline.core.evidence import Evidence, fingerprint
 from pipeline.core.gate import verifier
 from pipeline.core.gate.verdict import RolloutsUsed, Verdict
 from pipeline.core.revision import keeps_partial_gain, may_update_pr
+from pipeline.core.round_data import RoundData, fingerprint
 from pipeline.core.state import IssueState
 from pipeline.core.state.attempt import Attempt
 from pipeline.record import layout
@@ -32,8 +32,8 @@ class Claims:
     def __init__(self, archive: Archive, state: IssueState) -> None:
         self.verdicts = 0
         self._archive, self._state, self._graph = archive, state, state.graph
-        self._round: Evidence | None = None
-        self._gate5_round: Evidence | None = None
+        self._round: RoundData | None = None
+        self._gate5_round: RoundData | None = None
 
     def check(self, checkpoint: Checkpoint) -> None:
         match artifact := checkpoint.artifact:
@@ -66,12 +66,12 @@ class Claims:
             _require(revision is not None and revision.pr == control.revises, "revision")
 
     def _baseline(self, checkpoint: Checkpoint, baseline: Baseline) -> None:
-        evidence = self._evidence(checkpoint)
-        _require(evidence.focus.digest == checkpoint.focus_digest, "contract")
-        self._verdict(checkpoint, baseline.verdict, evidence, None)
+        round_data = self._round_data(checkpoint)
+        _require(round_data.focus.digest == checkpoint.focus_digest, "contract")
+        self._verdict(checkpoint, baseline.verdict, round_data, None)
         _require(checkpoint.outcome == baseline.verdict.finding, "outcome")
-        if _means_can_be_checked(checkpoint, evidence):
-            _require(_same_mean(baseline.score, figures.base_score(evidence)), "score")
+        if _means_can_be_checked(checkpoint, round_data):
+            _require(_same_mean(baseline.score, figures.base_score(round_data)), "score")
 
     def _candidate(self, checkpoint: Checkpoint, candidate: Candidate) -> None:
         _require(not checkpoint.candidate_sha or self._tree(checkpoint.candidate_sha) == candidate.tree, "tree")
@@ -84,18 +84,20 @@ class Claims:
 
     def _challenger(self, checkpoint: Checkpoint, claimed: Challenger) -> None:
         attempt = self._graph.attempts[checkpoint.attempt]
-        evidence = self._evidence(attempt.baseline)
-        found = figures.challenger(evidence.subject(attempt), claimed.finding, claimed.estimate)
+        round_data = self._round_data(attempt.baseline)
+        found = figures.challenger(round_data.subject(attempt), claimed.finding, claimed.estimate)
         _require(claimed.measured == found.measured, "count of cases")
-        if _means_can_be_checked(checkpoint, evidence):
+        if _means_can_be_checked(checkpoint, round_data):
             _require(_same_mean(claimed.before, found.before) and _same_mean(claimed.after, found.after), "score")
 
     def _gate(self, checkpoint: Checkpoint, gate: Gate) -> None:
         attempt, verdict = self._graph.attempts[checkpoint.attempt], gate.verdict
-        evidence = self._evidence(attempt.baseline)
-        self._verdict(checkpoint, verdict, evidence, attempt)
+        round_data = self._round_data(attempt.baseline)
+        self._verdict(checkpoint, verdict, round_data, attempt)
         _require(gate.promoted == verdict.promoted, "promotion")
-        goes_on = figures.needs_confirmation(evidence.subject(attempt), verdict) or keeps_partial_gain(attempt, verdict)
+        goes_on = figures.needs_confirmation(round_data.subject(attempt), verdict) or keeps_partial_gain(
+            attempt, verdict
+        )
         outcome = None if checkpoint.stored_version > 2 else "candidate_accepted"
         _require(checkpoint.outcome == (outcome if goes_on else "candidate_rejected"), "outcome")
         _require(bool(gate.offer_sha) == (goes_on or (verdict.promoted and not attempt.revises)), "offer")
@@ -112,10 +114,10 @@ class Claims:
             raise RecordError(f"its result is from a verifier that this release does not know, {claimed.verifier!r}.")
         number, design, history = checkpoint.attempt, claimed.design, self._state.confirmations
         attempt = self._graph.attempts.get(number)
-        evidence = self._evidence(attempt.baseline if attempt else self._graph.baselines[-1])
-        _require(history.terms(evidence.manifest, number, design.claim) == design.terms, "design")
+        round_data = self._round_data(attempt.baseline if attempt else self._graph.baselines[-1])
+        _require(history.terms(round_data.manifest, number, design.claim) == design.terms, "design")
         may_grow = attempt is not None and not claimed.rules_out and checkpoint.outcome != "candidate_accepted"
-        fresh = FreshSamples(evidence.subject(attempt), claimed.rollouts.count if may_grow else None)
+        fresh = FreshSamples(round_data.subject(attempt), claimed.rollouts.count if may_grow else None)
         _require_rollouts(claimed.rollouts, fingerprint(fresh.rollouts))
         _require(confirmation_verifier.verify(fresh, design, claimed.reason == "out_of_budget") == claimed, "verdict")
         _require(not attempt or checkpoint.outcome == claimed.outcome, "outcome")
@@ -123,33 +125,35 @@ class Claims:
 
     def _draft(self, checkpoint: Checkpoint, draft: Draft) -> None:
         attempt = self._graph.attempts[checkpoint.attempt]
-        evidence, accepted = self._evidence(attempt.baseline), attempt.outcome == "candidate_accepted"
+        round_data, accepted = self._round_data(attempt.baseline), attempt.outcome == "candidate_accepted"
         _require(attempt.offer_sha == draft.head_sha and accepted != draft.partial, "PR")
         _require(not attempt.revises or (draft.number == attempt.revises and may_update_pr(attempt)), "revision")
         if attempt.confirmation:
-            _require(draft.holdout == figures.confirmed_holdout(evidence, attempt.confirmation), "holdout")
+            _require(draft.holdout == figures.confirmed_holdout(round_data, attempt.confirmation), "holdout")
         else:
-            self._holdout_before_version_3(checkpoint, draft, evidence, attempt)
+            self._holdout_before_version_3(checkpoint, draft, round_data, attempt)
 
     def _holdout_before_version_3(
-        self, checkpoint: Checkpoint, draft: Draft, evidence: Evidence, attempt: Attempt
+        self, checkpoint: Checkpoint, draft: Draft, round_data: RoundData, attempt: Attempt
     ) -> None:
-        _require(bool(draft.holdout) == bool(evidence.manifest.holdout), "holdout")
+        _require(bool(draft.holdout) == bool(round_data.manifest.holdout), "holdout")
         if not draft.holdout:
             return
-        found = figures.holdout(evidence, attempt.sha)
+        found = figures.holdout(round_data, attempt.sha)
         _require(draft.holdout.measured == found.measured, "holdout")
-        if _means_can_be_checked(checkpoint, evidence):
+        if _means_can_be_checked(checkpoint, round_data):
             same = _same_mean(draft.holdout.before, found.before) and _same_mean(draft.holdout.after, found.after)
             _require(same, "holdout")
         if checkpoint.stored_version > 1:
-            _require(draft.holdout_rollouts == fingerprint(evidence.holdout_rollouts(attempt.sha)), "holdout")
+            _require(draft.holdout_rollouts == fingerprint(round_data.holdout_rollouts(attempt.sha)), "holdout")
 
-    def _verdict(self, checkpoint: Checkpoint, claimed: Verdict, evidence: Evidence, attempt: Attempt | None) -> None:
+    def _verdict(
+        self, checkpoint: Checkpoint, claimed: Verdict, round_data: RoundData, attempt: Attempt | None
+    ) -> None:
         if (checkpoint.stored_version, claimed.gate) == (1, gate5.VERSION):
-            _require(gate5.holds(claimed, self._as_gate5_read(evidence).subject(attempt)), "verdict")
+            _require(gate5.holds(claimed, self._as_gate5_read(round_data).subject(attempt)), "verdict")
         elif claimed.gate == verifier.VERSION and claimed.method:
-            subject = evidence.subject(attempt)
+            subject = round_data.subject(attempt)
             experiment, used = subject.measured(), subject.rollouts_used()
             _require_rollouts(claimed.rollouts, used)
             due = verifier.method_for(experiment)
@@ -162,17 +166,17 @@ class Claims:
             raise RecordError(f"its verdict is from a gate that this release does not know, {claimed.gate!r}.")
         self.verdicts += 1
 
-    def _evidence(self, baseline: Checkpoint) -> Evidence:
+    def _round_data(self, baseline: Checkpoint) -> RoundData:
         name, read = baseline.of(Baseline).round, self._archive.read
         if not self._round or self._round.name != name:
             manifest = layout.read_manifest(read, baseline)
-            self._round = Evidence(name, baseline.base_sha, manifest, layout.read_rollouts(read, name))
+            self._round = RoundData(name, baseline.base_sha, manifest, layout.read_rollouts(read, name))
         return self._round
 
-    def _as_gate5_read(self, evidence: Evidence) -> Evidence:
-        if not self._gate5_round or self._gate5_round.name != evidence.name:
-            self._gate5_round = gate5.Gate5Evidence(
-                evidence.name, evidence.base_sha, evidence.manifest, evidence.in_order
+    def _as_gate5_read(self, round_data: RoundData) -> RoundData:
+        if not self._gate5_round or self._gate5_round.name != round_data.name:
+            self._gate5_round = gate5.Gate5RoundData(
+                round_data.name, round_data.base_sha, round_data.manifest, round_data.in_order
             )
         return self._gate5_round
 
@@ -182,9 +186,9 @@ class Claims:
         return self._archive.trees[sha]
 
 
-def _means_can_be_checked(checkpoint: Checkpoint, evidence: Evidence) -> bool:
+def _means_can_be_checked(checkpoint: Checkpoint, round_data: RoundData) -> bool:
     """Version 1 averaged in another way where only some rollouts of a case had a blocking criterion."""
-    return checkpoint.stored_version > 1 or not evidence.has_uneven_criteria
+    return checkpoint.stored_version > 1 or not round_data.has_uneven_criteria
 
 
 def _same_mean(claimed: float | None, found: float | None) -> bool:

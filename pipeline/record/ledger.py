@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.core.checkpoint import Baseline, Checkpoint, StoredObject
-from pipeline.core.evidence import Evidence
 from pipeline.core.lease import InProgress
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.rollouts import Rollout
+from pipeline.core.round_data import RoundData
 from pipeline.core.shape import canonical
 from pipeline.core.spend import NO_SPEND, Spend
 from pipeline.record import layout
@@ -25,7 +25,7 @@ class Ledger:
         self.folder, self.publish = folder, publish
         self._writer, self._ref = writer, ref
         self._new_objects: list[str] = []
-        self._evidence: Evidence | None = None
+        self._round_data: RoundData | None = None
         self._case_evidence: dict[str, CaseEvidenceStore] = {}  # by round
 
     @property
@@ -121,12 +121,12 @@ class Ledger:
     def manifest(self, baseline: Checkpoint) -> CaseManifest:
         return layout.read_manifest(self._ref.read, baseline)
 
-    def evidence(self, baseline: Checkpoint) -> Evidence:
+    def round_data(self, baseline: Checkpoint) -> RoundData:
         """The latest one that was asked for stays in memory, and whoever buys rollouts adds them to it."""
         name = baseline.of(Baseline).round
-        if not self._evidence or self._evidence.name != name:
-            self._evidence = Evidence(name, baseline.base_sha, self.manifest(baseline), self.rollouts(name))
-        return self._evidence
+        if not self._round_data or self._round_data.name != name:
+            self._round_data = RoundData(name, baseline.base_sha, self.manifest(baseline), self.rollouts(name))
+        return self._round_data
 
 
 def _feedback_key(rollout: Rollout) -> str:

@@ -7,7 +7,7 @@ from pipeline.core.confirmation.means import Means
 from pipeline.core.confirmation.result import ConfirmationResult, Group
 from pipeline.core.confirmation.samples import FreshSamples
 from pipeline.core.contract import Focus
-from pipeline.core.evidence import Evidence, Subject
+from pipeline.core.round_data import RoundData, Subject
 from pipeline.core.scores import CaseResult
 from pipeline.core.text import one_line, plural
 from pipeline.forge.base import Issue
@@ -30,19 +30,19 @@ def commit_message(focus: Focus, issue: int) -> str:
 
 def pr_body(summary: IssueSummary, subject: Subject, issue: Issue, commit_url: Callable[[str], str | None]) -> str:
     """Every figure is the confirmation's."""
-    attempt, evidence = summary.attempts[subject.attempt], subject.evidence
+    attempt, round_data = summary.attempts[subject.attempt], subject.round_data
     result = attempt.confirmation
     assert result and attempt.candidate and attempt.candidate_sha
-    lead = Lead(result, evidence.manifest, attempt.candidate.copied, summary.holdout_hidden)
+    lead = Lead(result, round_data.manifest, attempt.candidate.copied, summary.holdout_hidden)
     means = Means(FreshSamples(subject), result.design, result.exact)
-    base, candidate = (md.commit(sha, commit_url(sha)) for sha in (evidence.base_sha, attempt.candidate_sha))
+    base, candidate = (md.commit(sha, commit_url(sha)) for sha in (round_data.base_sha, attempt.candidate_sha))
     for rows in (100, 20, 3):
         parts = [
             f"{lead.verdict()} Refs #{issue.number}",
             *_look_at(lead, result, rows),
             _bullets([*lead.facts(), _tests(attempt.tests)]),
-            *_gaps(evidence, attempt.candidate_sha, rows),
-            f"> {md.prose(evidence.focus.goal, 600)}",
+            *_gaps(round_data, attempt.candidate_sha, rows),
+            f"> {md.prose(round_data.focus.goal, 600)}",
             *_before_and_after(means, result, rows),
             *_by_case(means, result, rows),
             _lineage(summary, attempt, rows),
@@ -87,16 +87,16 @@ def _look_at(lead: Lead, result: ConfirmationResult, rows: int) -> Iterator[str]
         yield "No regression was confirmed."
 
 
-def _gaps(evidence: Evidence, sha: str, rows: int) -> Iterator[str]:
+def _gaps(round_data: RoundData, sha: str, rows: int) -> Iterator[str]:
     groups: dict[str, list[str]] = {
         "Targets still failing": [],
         "Other cases still failing": [],
         "Passing, but short on a criterion that does not block": [],
         "Unmeasured": [],
     }
-    (targets, others, short, unmeasured), focus = groups.values(), evidence.focus
-    is_target = set(evidence.manifest.targets).__contains__
-    for case, result in evidence.results(sha).items():
+    (targets, others, short, unmeasured), focus = groups.values(), round_data.focus
+    is_target = set(round_data.manifest.targets).__contains__
+    for case, result in round_data.results(sha).items():
         if not result.samples:
             unmeasured.append(case)
         elif result.fails(focus):

@@ -8,9 +8,9 @@ from pipeline.core.checkpoint import Baseline, Scope
 from pipeline.core.confirmation.planner import rollouts_needed
 from pipeline.core.contract import Focus
 from pipeline.core.errors import ContractError
-from pipeline.core.evidence import Evidence
 from pipeline.core.manifest import BaseTests, CaseManifest, select_cases
 from pipeline.core.rollouts import Measurement, Rollout
+from pipeline.core.round_data import RoundData
 from pipeline.core.shape import digest
 from pipeline.core.spend import OutOfBudget
 from pipeline.core.stage_errors import StageError
@@ -52,7 +52,7 @@ def measure_base(
     if isinstance(tests, OutOfBudget):
         return tests
 
-    def evidence_on(cases: Mapping[str, str], rollouts: Sequence[Rollout]) -> Evidence:
+    def round_data_on(cases: Mapping[str, str], rollouts: Sequence[Rollout]) -> RoundData:
         _require_former_targets(state, focus, ledger, cases)
         targets, holdout = select_cases(focus, cases)
         manifest = CaseManifest(
@@ -66,38 +66,38 @@ def measure_base(
             scorer=listing.files,
             tests=tests,
         )
-        return Evidence(name, base, manifest, rollouts)
+        return RoundData(name, base, manifest, rollouts)
 
     evaluation = replace(evaluation, step=step.model_copy(update={"scope": scope}))
-    evidence = evidence_on(listing.cases, _stored_or_imported(ledger, name, imported))
-    if spent := evaluation.measure(evidence, "gate", base, evidence.manifest.visible_cases):
+    round_data = round_data_on(listing.cases, _stored_or_imported(ledger, name, imported))
+    if spent := evaluation.measure(round_data, "gate", base, round_data.manifest.visible_cases):
         return spent
-    if skipped := _skipped_cases(evidence):  # a test that the base skips is not a case
+    if skipped := _skipped_cases(round_data):  # a test that the base skips is not a case
         kept = {case: version for case, version in listing.cases.items() if case not in skipped}
-        evidence = evidence_on(kept, evidence.in_order)
-    return _judge_base(evidence, evaluation, programs, imported=bool(imported))
+        round_data = round_data_on(kept, round_data.in_order)
+    return _judge_base(round_data, evaluation, programs, imported=bool(imported))
 
 
-def _judge_base(evidence: Evidence, evaluation: StepEvaluation, programs: str, imported: bool) -> StageResult:
-    evidence.require_criteria()
-    subject, manifest, ledger = evidence.subject(), evidence.manifest, evaluation.ledger
+def _judge_base(round_data: RoundData, evaluation: StepEvaluation, programs: str, imported: bool) -> StageResult:
+    round_data.require_criteria()
+    subject, manifest, ledger = round_data.subject(), round_data.manifest, evaluation.ledger
     if isinstance(spent := evaluation.follow_planner(subject), OutOfBudget):
         return spent
     verdict = verdict_on(subject)
     baseline = Baseline(
-        round=evidence.name,
+        round=round_data.name,
         programs=programs,
         manifest=ledger.put_text(manifest.model_dump_json(), ours=True),
         cases=len(manifest.visible_cases),
         held_out=len(manifest.holdout),
-        score=figures.base_score(evidence),
+        score=figures.base_score(round_data),
         verdict=verdict,
         imported=imported,
         reserved=rollouts_needed(manifest),
     )
-    cases = figures.case_refresh(evidence, evidence.results(evidence.base_sha), ledger.publish)
+    cases = figures.case_refresh(round_data, round_data.results(round_data.base_sha), ledger.publish)
     outputs = [Output(baseline, verdict.finding), Output(cases)]
-    return Completed(outputs, keep=evidence.base_sha, evaluation_digest=evaluation.step.scope.evaluation_digest)
+    return Completed(outputs, keep=round_data.base_sha, evaluation_digest=evaluation.step.scope.evaluation_digest)
 
 
 def _round_name(state: IssueState, scope: Scope) -> str:
@@ -109,8 +109,8 @@ def _expected_cases(state: IssueState) -> int:
     return last.cases + last.held_out if last else 1
 
 
-def _skipped_cases(evidence: Evidence) -> set[str]:
-    return {rollout.case for rollout in evidence.in_order if rollout.mark == "skipped" and not rollout.batch}
+def _skipped_cases(round_data: RoundData) -> set[str]:
+    return {rollout.case for rollout in round_data.in_order if rollout.mark == "skipped" and not rollout.batch}
 
 
 def _stored_or_imported(ledger: Ledger, round_name: str, imported: Measurement | None) -> list[Rollout]:

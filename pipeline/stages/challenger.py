@@ -9,12 +9,12 @@ from pipeline.stages.results import Completed, Output, StageResult
 
 
 def measure_candidate(attempt: Attempt, evaluation: StepEvaluation) -> StageResult:
-    evidence = evaluation.ledger.evidence(attempt.baseline)
-    subject = evidence.subject(attempt)
+    round_data = evaluation.ledger.round_data(attempt.baseline)
+    subject = round_data.subject(attempt)
     estimate = evaluation.follow_planner(subject)
     if isinstance(estimate, OutOfBudget):
         return estimate
     experiment = subject.measured()
     finding = verifier.judge(experiment, verifier.method_for(experiment)).finding
-    cases = figures.case_refresh(evidence, evidence.results(attempt.sha), evaluation.ledger.publish)
+    cases = figures.case_refresh(round_data, round_data.results(attempt.sha), evaluation.ledger.publish)
     return Completed([Output(figures.challenger(subject, finding, estimate), finding), Output(cases)])

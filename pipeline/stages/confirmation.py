@@ -15,9 +15,9 @@ def confirm(state: IssueState, claim: Claim, evaluation: StepEvaluation) -> Stag
     number = evaluation.step.attempt
     attempt = state.graph.attempts.get(number)
     baseline = attempt.baseline if attempt else state.graph.baselines[-1]
-    evidence = evaluation.ledger.evidence(baseline)
-    fresh = FreshSamples(evidence.subject(attempt))
-    design = planner.design_for(fresh, claim, state.confirmations.terms(evidence.manifest, number, claim))
+    round_data = evaluation.ledger.round_data(baseline)
+    fresh = FreshSamples(round_data.subject(attempt))
+    design = planner.design_for(fresh, claim, state.confirmations.terms(round_data.manifest, number, claim))
     spent = evaluation.follow_confirmation(fresh, planner.plan(fresh, design))
     if isinstance(spent, OutOfBudget) and claim == "met":
         return spent

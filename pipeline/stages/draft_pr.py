@@ -29,10 +29,10 @@ def offer(
     assert attempt.confirmation and attempt.offer_sha
     if (prs := look_again()) is None:
         return Superseded()
-    evidence, sha = ledger.evidence(attempt.baseline), attempt.offer_sha
+    round_data, sha = ledger.round_data(attempt.baseline), attempt.offer_sha
     partial = attempt.outcome != "candidate_accepted"
-    title = pr_title(evidence.focus, partial)
-    body = pr_body(summarize(state, ledger.spend), evidence.subject(attempt), issue, forge.commit_url)
+    title = pr_title(round_data.focus, partial)
+    body = pr_body(summarize(state, ledger.spend), round_data.subject(attempt), issue, forge.commit_url)
     existing = _existing_pr(prs, sha, state)
     branch = existing.branch if existing else pr_branch(issue.number, len({pr.branch for pr in prs}) + 1)
     updated = existing is not None and existing.number in state.prs.offered
@@ -48,7 +48,7 @@ def offer(
         head_sha=sha,
         partial=partial,
         updated=updated,
-        holdout=figures.confirmed_holdout(evidence, attempt.confirmation),
+        holdout=figures.confirmed_holdout(round_data, attempt.confirmation),
     )
     return Completed([Output(draft)])
 

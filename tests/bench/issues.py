@@ -9,10 +9,10 @@ from pipeline.core.checkpoint import Candidate as CandidateArtifact
 from pipeline.core.checkpoint import Checkpoint, Scope, StoredObject, Tests
 from pipeline.core.contract import Focus
 from pipeline.core.decide import decide
-from pipeline.core.evidence import Evidence
 from pipeline.core.lease import InProgress
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.result import Result
+from pipeline.core.round_data import RoundData
 from pipeline.core.settings import Settings
 from pipeline.core.shape import digest
 from pipeline.core.spend import NO_SPEND, OutOfBudget, Spend
@@ -59,7 +59,7 @@ class Ledger:
     publish = False
 
     def __init__(self):
-        self.spend, self._texts, self._rounds, self._evidence = NO_SPEND, {}, {}, {}
+        self.spend, self._texts, self._rounds, self._round_data = NO_SPEND, {}, {}, {}
 
     def begin(self, step):
         pass
@@ -81,10 +81,10 @@ class Ledger:
     def manifest(self, baseline):
         return CaseManifest.model_validate_json(self._texts[baseline.artifact.manifest.id])
 
-    def evidence(self, baseline):
-        if (name := baseline.artifact.round) not in self._evidence:
-            self._evidence[name] = Evidence(name, BASE, self.manifest(baseline), self.rollouts(name))
-        return self._evidence[name]
+    def round_data(self, baseline):
+        if (name := baseline.artifact.round) not in self._round_data:
+            self._round_data[name] = RoundData(name, BASE, self.manifest(baseline), self.rollouts(name))
+        return self._round_data[name]
 
 
 class SimulatedIssue:
@@ -157,7 +157,7 @@ class SimulatedIssue:
             "tests": lambda: Completed([Output(Tests(status="not_configured"))]),
             "challenger": lambda: challenger.measure_candidate(attempt, evaluation),
             "candidate_gate": lambda: candidate_gate.judge_candidate(
-                attempt, self.ledger.evidence(attempt.baseline), self.repo
+                attempt, self.ledger.round_data(attempt.baseline), self.repo
             ),
             "confirmation": lambda: confirmation.confirm(state, claim, evaluation),
         }[stage]()

@@ -30,7 +30,7 @@ Confirming = Generator[tuple[Purpose, Request], None, None]
 
 def design_for(fresh: FreshSamples, claim: Claim, terms: Terms) -> Design:
     changed = fresh.failing_targets() if claim == "met" else fresh.clearly_changed_cases()
-    if fresh.subject.evidence.manifest.runs_whole:  # then only launches cost, so each holds every case
+    if fresh.subject.round_data.manifest.runs_whole:  # then only launches cost, so each holds every case
         depths = dict.fromkeys(("target_depth", "other_depth", "changed_depth"), BLOCKS)
         return Design(claim=claim, terms=terms, holdout_depth=HOLDOUT_BLOCKS, **depths)
     return Design(
@@ -108,7 +108,7 @@ def _plan_exact(fresh: FreshSamples, design: Design) -> Confirming:
 
 
 def _recheck_rounds(fresh: FreshSamples) -> Iterable[Depths]:
-    manifest = fresh.subject.evidence.manifest
+    manifest = fresh.subject.round_data.manifest
     if manifest.runs_whole:
         return [dict.fromkeys(manifest.targets if fresh.search.is_baseline else fresh.changed_cases(), 1)]
     if not fresh.search.is_baseline:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from pipeline.core.confirmation.result import Group
-from pipeline.core.evidence import Subject
 from pipeline.core.gate.samples import Experiment, Side
 from pipeline.core.rollouts import Purpose, Rollout
+from pipeline.core.round_data import Subject
 from pipeline.core.scores import Scores, case_passes, mean, rounded
 
 CLEAR_CHANGE = 0.5  # of a case's mean score in the search
@@ -23,7 +23,7 @@ class FreshSamples:
         self._sides = {sha: side for side, sha in self.shas.items()}
         self._skipped: set[str] = set()  # holdout tests that the base skips, and that are therefore no cases
         self._read, self._limit = 0, limit
-        search, manifest = self.search, subject.evidence.manifest
+        search, manifest = self.search, subject.round_data.manifest
         targets = set(search.targets)
         self._others = [case for case in search.cases if case not in targets and search.base.rollouts[case]]
         visible = [*search.targets, *self._others]
@@ -38,15 +38,15 @@ class FreshSamples:
 
     def read_new(self) -> None:
         """Take in the rollouts that were stored since the last call."""
-        evidence = self.subject.evidence
-        new = list(filter(self._is_ours, evidence.in_order[self._read :]))[: self._limit]
-        self._read = len(evidence.in_order)
+        round_data = self.subject.round_data
+        new = list(filter(self._is_ours, round_data.in_order[self._read :]))[: self._limit]
+        self._read = len(round_data.in_order)
         self.rollouts += new
         experiments = {"recheck": self.rechecks, "confirmation": self.visible, "holdout": self.holdout}
-        answers = (each for each in new if each.purpose in experiments and evidence.is_answer(each))
+        answers = (each for each in new if each.purpose in experiments and round_data.is_answer(each))
         for (purpose, sha, block), group in groupby(answers, lambda each: (each.purpose, each.sha, each.batch)):
             side, rollouts = self._sides[sha], list(group)
-            scored = [(each.case, evidence.usable_scores(each)) for each in rollouts]
+            scored = [(each.case, round_data.usable_scores(each)) for each in rollouts]
             experiments[purpose].add({side: scored})
             if side == "base":
                 self._skipped.update(each.case for each in rollouts if each.mark == "skipped")

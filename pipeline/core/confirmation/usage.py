@@ -24,9 +24,9 @@ def usage(fresh: FreshSamples, depths: Depths, exact: bool, unit: Unit) -> Compa
 
 def _searched(fresh: FreshSamples) -> list[Rollout]:
     """A deterministic suite is not run again in full."""
-    evidence, attempt = fresh.subject.evidence, fresh.subject.attempt
+    round_data, attempt = fresh.subject.round_data, fresh.subject.attempt
     keys = RolloutKey(0, "gate", fresh.shas["base"]), RolloutKey(attempt, "gate", fresh.shas["candidate"])
-    return [rollout for key in keys for rollout in evidence.filed_under(key)]
+    return [rollout for key in keys for rollout in round_data.filed_under(key)]
 
 
 def _reported(fresh: FreshSamples, rollouts: Iterable[Rollout], depths: Depths, unit: Unit) -> Pairs:

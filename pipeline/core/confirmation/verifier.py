@@ -12,11 +12,11 @@ from pipeline.core.confirmation.result import ConfirmationResult, Design, Drop, 
 from pipeline.core.confirmation.samples import FreshSamples
 from pipeline.core.confirmation.statistics import Pair, z_score
 from pipeline.core.confirmation.usage import usage
-from pipeline.core.evidence import fingerprint
 from pipeline.core.gate.verdict import Regression
 from pipeline.core.gate.verifier import method_for
 from pipeline.core.gate.verifier.regressions import RegressionTest
 from pipeline.core.gate.verifier.targets import TargetTest
+from pipeline.core.round_data import fingerprint
 
 VERSION = "1"
 DRIFT_Z = 3

@@ -9,10 +9,10 @@ from pydantic import ValidationError
 from pipeline.core.checkpoint import Baseline, Challenger, Checkpoint, RunError, checkpoint_lines
 from pipeline.core.confirmation.result import Interval
 from pipeline.core.errors import RecordError
-from pipeline.core.evidence import Evidence
 from pipeline.core.lease import RecordState
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.rollouts import Rollout
+from pipeline.core.round_data import RoundData
 from pipeline.core.scores import CaseResults
 from pipeline.core.spend import Spend
 from pipeline.core.state import fold
@@ -173,7 +173,7 @@ class Timeline:
 
         def results_on(sha: str, attempt: int) -> CaseResults:
             rollouts = [*first, *map(Rollout.model_validate_json, later[sha])]
-            return Evidence(name, baseline.base_sha, manifest, rollouts).results(sha, until_attempt=attempt)
+            return RoundData(name, baseline.base_sha, manifest, rollouts).results(sha, until_attempt=attempt)
 
         return results_on
 

@@ -7,10 +7,10 @@ from itertools import islice
 from typing import Any
 
 from pipeline.core.checkpoint import Candidate, RunError, StoredObject, Turn
-from pipeline.core.evidence import Evidence
 from pipeline.core.gate.verdict import label
 from pipeline.core.holdout import without_lines, without_names
 from pipeline.core.noise import is_clear_drop
+from pipeline.core.round_data import RoundData
 from pipeline.core.scores import measured_on_both
 from pipeline.core.spend import OutOfBudget
 from pipeline.core.state import IssueState
@@ -31,7 +31,7 @@ MISSING = "(missing: no handover was written, or it stayed on another machine)"
 @dataclass(frozen=True)
 class BriefBuilder:
     state: IssueState
-    evidence: Evidence
+    round_data: RoundData
     evaluation: StepEvaluation
     checkouts: Checkouts
     forge: Forge
@@ -39,23 +39,23 @@ class BriefBuilder:
     test_again: Callable[[str], str | OutOfBudget] | None  # describes a commit's test failure
 
     def build(self, turn: Turn) -> dict[str, Any] | OutOfBudget:
-        cases = BriefCases(self.state, self.evidence, self.evaluation, self.schedule).facts(turn)
+        cases = BriefCases(self.state, self.round_data, self.evaluation, self.schedule).facts(turn)
         if isinstance(cases, OutOfBudget):
             return cases
         resume = self._resume(turn) if self.state.repair.error else None
         if isinstance(resume, OutOfBudget):
             return resume
-        step, focus = self.evaluation.step, self.evidence.focus
+        step, focus = self.evaluation.step, self.round_data.focus
         summary = summarize(self.state, self.evaluation.ledger.spend)
         return {
-            "goal": without_names(focus.goal, self.evidence.manifest.holdout),
+            "goal": without_names(focus.goal, self.round_data.manifest.holdout),
             "issue": step.scope.issue,
             "attempt": step.attempt,
             "base_sha": step.scope.base_sha,
             "parent_sha": self.state.graph.parent_sha,
             "parent_attempt": next(iter(self._in_parent(summary)), None),
             "attempts": {"used": summary.attempts_used, "budget": self.evaluation.budget.attempts},
-            "deterministic": self.evidence.manifest.deterministic,
+            "deterministic": self.round_data.manifest.deterministic,
             "blocking": focus.blocking,
             "pass_score": focus.gate.pass_score,
             "pass_rate": focus.gate.pass_rate,
@@ -71,14 +71,14 @@ class BriefBuilder:
         }
 
     def _visible(self, text: str) -> str:
-        return without_lines(text, self.evidence.manifest.holdout)
+        return without_lines(text, self.round_data.manifest.holdout)
 
     def _notes(self, stored: StoredObject | None) -> dict[str, str]:
         notes: dict[str, str] = json.loads(self.evaluation.ledger.text(stored) or "{}")
         return notes
 
     def _paths(self, turn: Turn) -> dict[str, Any]:
-        manifest, base = self.evidence.manifest, self.evidence.base_sha
+        manifest, base = self.round_data.manifest, self.round_data.base_sha
         policy = self.checkouts.policy(manifest)
         changed = [path for path, entry in self.checkouts.repo.changes(base, turn.start_sha).items() if entry]
         allowed = self.checkouts.editable(base, manifest.focus.allow, manifest.scorer)
@@ -107,7 +107,7 @@ class BriefBuilder:
         """The attempts that the parent is made of, newest first."""
         numbers, sha = [], self.state.graph.parent_sha
         for each in reversed(list(summary.attempts.values())):
-            if sha != self.evidence.base_sha and each.candidate and each.candidate_sha == sha:
+            if sha != self.round_data.base_sha and each.candidate and each.candidate_sha == sha:
                 numbers.append(each.number)
                 sha = each.candidate.parent_sha
         return numbers
@@ -139,7 +139,7 @@ class BriefBuilder:
 
     def _breaks(self, attempt: AttemptSummary) -> dict[str, Any]:
         """The cases that passed on its parent and not on it, split by whether that is more than noise."""
-        node, holdout = self.state.graph.attempts[attempt.number], set(self.evidence.manifest.holdout)
+        node, holdout = self.state.graph.attempts[attempt.number], set(self.round_data.manifest.holdout)
         exact = bool(node.challenger and node.challenger.exact)
         broken = [case for case in attempt.broken if case not in holdout]
         real = set(broken) if exact else {each.case for each in attempt.regressions}
@@ -152,13 +152,16 @@ class BriefBuilder:
         }
 
     def _clear_drops(self, attempt: Attempt, labels: list[str]) -> set[str]:
-        before, after = self.evidence.results_or_base(attempt.candidate.parent_sha), self.evidence.results(attempt.sha)
+        before, after = (
+            self.round_data.results_or_base(attempt.candidate.parent_sha),
+            self.round_data.results(attempt.sha),
+        )
         doubted = (case for case in measured_on_both(before, after) if label(case) in labels)
-        return {label(case) for case in doubted if is_clear_drop(before[case], after[case], self.evidence.focus)}
+        return {label(case) for case in doubted if is_clear_drop(before[case], after[case], self.round_data.focus)}
 
     def _entry(self, attempt: AttemptSummary, with_diff: bool) -> dict[str, Any]:
         assert attempt.candidate and attempt.candidate_sha
-        repo, holdout = self.checkouts.repo, set(self.evidence.manifest.holdout)
+        repo, holdout = self.checkouts.repo, set(self.round_data.manifest.holdout)
         notes, commits = self._notes(attempt.candidate.notes), (attempt.candidate.parent_sha, attempt.candidate_sha)
         with_diff = with_diff and not any(map(self.checkouts.workspace.hidden.match, repo.changes(*commits)))
         return {
@@ -210,7 +213,7 @@ class BriefBuilder:
 
     def _log_of(self, error: RunError, base: str) -> str | OutOfBudget:
         log = self.evaluation.ledger.text(error.log)
-        lost_test_failure = log is None and error.error == "tests_broken" and base == self.evidence.base_sha
+        lost_test_failure = log is None and error.error == "tests_broken" and base == self.round_data.base_sha
         if lost_test_failure and error.saved_sha and self.test_again:
             return self.test_again(error.saved_sha)
         return log or ""

@@ -7,10 +7,10 @@ from typing import Any
 from pipeline.core.checkpoint import Turn
 from pipeline.core.confirmation.planner import rollouts_needed
 from pipeline.core.contract import Focus
-from pipeline.core.evidence import Evidence
 from pipeline.core.gate.verdict import label
 from pipeline.core.holdout import without_lines
 from pipeline.core.noise import is_clear_drop
+from pipeline.core.round_data import RoundData
 from pipeline.core.scores import CaseResults, rounded
 from pipeline.core.spend import Need, OutOfBudget, shortfall
 from pipeline.core.state import IssueState
@@ -29,14 +29,14 @@ class Schedule:
         self._hardest_first: list[str] = []
 
     def pick(
-        self, failing: Sequence[str], turn: Turn, last: str | None, evidence: Evidence, results: CaseResults
+        self, failing: Sequence[str], turn: Turn, last: str | None, round_data: RoundData, results: CaseResults
     ) -> str:
         """`last` is the case that the repair's last turn was shown."""
-        focus, still_failing = evidence.focus, set(failing)
+        focus, still_failing = round_data.focus, set(failing)
         if last and turn.resume and last in still_failing:
             return last
         if focus.schedule == "cyclic":
-            order = evidence.manifest.visible_cases
+            order = round_data.manifest.visible_cases
             later = order[order.index(last) + 1 :] if last in order else []
             return next((case for case in later if case in still_failing), failing[0])
         ranking = self._hardest_first or sorted(failing, key=lambda case: results[case].score(focus) or 0)
@@ -46,19 +46,21 @@ class Schedule:
 
 
 class BriefCases:
-    def __init__(self, state: IssueState, evidence: Evidence, evaluation: StepEvaluation, schedule: Schedule) -> None:
-        self._state, self._evidence, self._evaluation, self._schedule = state, evidence, evaluation, schedule
-        self._focus, self._parent = evidence.focus, state.graph.parent_sha
-        self._targets = set(evidence.manifest.targets)
-        self._folder = EvidenceFolder(evidence, evaluation, self._parent)
+    def __init__(
+        self, state: IssueState, round_data: RoundData, evaluation: StepEvaluation, schedule: Schedule
+    ) -> None:
+        self._state, self._round_data, self._evaluation, self._schedule = state, round_data, evaluation, schedule
+        self._focus, self._parent = round_data.focus, state.graph.parent_sha
+        self._targets = set(round_data.manifest.targets)
+        self._folder = EvidenceFolder(round_data, evaluation, self._parent)
         parent = state.graph.parent
         self._regressions = [each for each in (parent.regressions if parent else ()) if each.blocking]
-        self._on_base = self._results = evidence.results(evidence.base_sha)
+        self._on_base = self._results = round_data.results(round_data.base_sha)
         self._failing: list[str] = []
 
     def facts(self, turn: Turn) -> dict[str, Any] | OutOfBudget:
         """It also fills `FOCUS_EVIDENCE`."""
-        if spent := self._evaluation.measure(self._evidence, "brief", self._parent, self._unknown_targets()):
+        if spent := self._evaluation.measure(self._round_data, "brief", self._parent, self._unknown_targets()):
             return spent
         self._read()
         shown = self._shown_with_evidence(turn)
@@ -79,7 +81,7 @@ class BriefCases:
         }
 
     def _other_cases(self, failing: set[str]) -> dict[str, Any]:
-        cases = self._evidence.manifest.visible_cases
+        cases = self._round_data.manifest.visible_cases
         measured = {case for case, result in self._results.items() if result.samples}
         return {
             "targets": {"count": len(self._targets), "passing": len((self._targets & measured) - failing)},
@@ -89,10 +91,10 @@ class BriefCases:
 
     def _read(self) -> None:
         """A confirmed regression blocks the Focus even above `pass_score`, so it is listed with the failing cases."""
-        evidence, blockers = self._evidence, {regression.case for regression in self._regressions}
-        self._on_base = evidence.results(evidence.base_sha)
-        self._results = results = evidence.results_or_base(self._parent)
-        measured = (case for case in evidence.manifest.visible_cases if case in results and results[case].samples)
+        round_data, blockers = self._round_data, {regression.case for regression in self._regressions}
+        self._on_base = round_data.results(round_data.base_sha)
+        self._results = results = round_data.results_or_base(self._parent)
+        measured = (case for case in round_data.manifest.visible_cases if case in results and results[case].samples)
         self._failing = [
             case for case in measured if results[case].fails(self._focus) or (blockers and label(case) in blockers)
         ]
@@ -102,9 +104,9 @@ class BriefCases:
 
     def _unknown_targets(self) -> list[str]:
         """A best that was kept over a fresh baseline has no rollouts in this round."""
-        tried = {rollout.case for rollout in self._evidence.on(self._parent) if rollout.purpose in ("gate", "brief")}
+        tried = {rollout.case for rollout in self._round_data.on(self._parent) if rollout.purpose in ("gate", "brief")}
         return [
-            case for case in self._evidence.manifest.targets if case not in tried and not self._passes_on_base(case)
+            case for case in self._round_data.manifest.targets if case not in tried and not self._passes_on_base(case)
         ]
 
     def _shown(self, turn: Turn) -> list[str]:
@@ -113,7 +115,7 @@ class BriefCases:
             return list(dict.fromkeys([*urgent, *self._failing]))[:MAX_FAILING]
         last_turn = self._state.repair.last_turn
         last = last_turn.case if last_turn else None
-        return [self._schedule.pick(urgent or self._failing, turn, last, self._evidence, self._results)]
+        return [self._schedule.pick(urgent or self._failing, turn, last, self._round_data, self._results)]
 
     def _shown_with_evidence(self, turn: Turn) -> list[str] | OutOfBudget:
         """What this disk lacks is measured again. A case may pass then, and others take its place."""
@@ -121,7 +123,7 @@ class BriefCases:
         for _ in range(MAX_PICKS):
             if not (lost := self._worth_measuring(self._folder.lost(shown))):
                 break
-            if spent := self._evaluation.measure_again(self._evidence, self._parent, lost):
+            if spent := self._evaluation.measure_again(self._round_data, self._parent, lost):
                 return spent
             self._folder.note_measured_again(lost)
             self._read()
@@ -131,7 +133,7 @@ class BriefCases:
 
     def _worth_measuring(self, lost: Sequence[str]) -> Sequence[str]:
         """As many as leave enough of the budget for the turn, one pass to judge its patch, and the confirmation."""
-        manifest, evaluation = self._evidence.manifest, self._evaluation
+        manifest, evaluation = self._round_data.manifest, self._evaluation
         kept_back = len(manifest.visible_cases) + rollouts_needed(manifest)
 
         def is_too_many(count: int) -> bool:
@@ -141,7 +143,7 @@ class BriefCases:
         return lost[: bisect_left(range(1, len(lost) + 1), True, key=is_too_many)]
 
     def _entry(self, case: str, criteria: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
-        result, focus, manifest = self._results[case], self._focus, self._evidence.manifest
+        result, focus, manifest = self._results[case], self._focus, self._round_data.manifest
         drops = [each for each in self._regressions if each.case == label(case)]
         regressed = self._passes_on_base(case)
         unconfirmed = regressed and not drops and not manifest.deterministic

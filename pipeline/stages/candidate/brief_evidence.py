@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.core.case_evidence import CaseEvidence, evidence_text
-from pipeline.core.evidence import Evidence
 from pipeline.core.excerpt import excerpt
 from pipeline.core.holdout import without_lines
 from pipeline.core.rollouts import Rollout
+from pipeline.core.round_data import RoundData
 from pipeline.core.scores import rollout_passes
 from pipeline.core.shape import digest
 from pipeline.core.text import clean
@@ -37,19 +37,19 @@ def _file_text(rollout: Rollout, feedback: str, fields: CaseEvidence) -> str:
 class EvidenceFolder:
     """Its evidence is that of `sha` alone. Where the base's scores stand in for a case, only their feedback is given."""
 
-    def __init__(self, evidence: Evidence, evaluation: StepEvaluation, sha: str) -> None:
-        self._evidence, self._sha = evidence, sha
+    def __init__(self, round_data: RoundData, evaluation: StepEvaluation, sha: str) -> None:
+        self._round_data, self._sha = round_data, sha
         self._folder = evaluation.ledger.folder / "evidence"
-        self._store = evaluation.ledger.case_evidence(evidence.name)
+        self._store = evaluation.ledger.case_evidence(round_data.name)
         settings = evaluation.runner.settings.evaluator
         self._always_given = bool(settings.preset and settings.evidence)
-        self._holdout_words = {case: set(_WORD.findall(case)) for case in evidence.manifest.holdout}
-        self._store.use(evidence.base_sha)
+        self._holdout_words = {case: set(_WORD.findall(case)) for case in round_data.manifest.holdout}
+        self._store.use(round_data.base_sha)
         self._store.use(sha)
 
     def lost(self, cases: Sequence[str]) -> list[str]:
         """Those that another rollout would give evidence or feedback for. None is measured twice for that."""
-        here, on_base = self._by_case(self._sha, cases), self._by_case(self._evidence.base_sha, cases)
+        here, on_base = self._by_case(self._sha, cases), self._by_case(self._round_data.base_sha, cases)
 
         def is_lost(case: str) -> bool:
             if any(map(self._store.has, here[case])):
@@ -70,8 +70,8 @@ class EvidenceFolder:
         shown, seen = self._folder / "shown", SeenEvidence(self._folder / "seen")
         scan.remove(shown)
         shown.mkdir(parents=True)
-        facts, on_base = {}, self._by_case(self._evidence.base_sha, cases)
-        tried = {rollout.case for rollout in self._evidence.on(self._sha) if rollout.purpose not in ("check", "twin")}
+        facts, on_base = {}, self._by_case(self._round_data.base_sha, cases)
+        tried = {rollout.case for rollout in self._round_data.on(self._sha) if rollout.purpose not in ("check", "twin")}
         for case, rollouts in self._by_case(self._sha, cases).items():
             path = shown / file_name(case)
             fields = self._write(path, rollouts if case in tried else on_base[case])
@@ -99,15 +99,15 @@ class EvidenceFolder:
 
     def _by_case(self, sha: str, cases: Sequence[str]) -> dict[str, list[Rollout]]:
         found: dict[str, list[Rollout]] = {case: [] for case in cases}
-        for rollout in reversed(self._evidence.on(sha)):
+        for rollout in reversed(self._round_data.on(sha)):
             if rollout.case in found and rollout.paid and rollout.purpose not in ("check", "twin"):
                 found[rollout.case].append(rollout)
         return {case: self._telling(rollouts) for case, rollouts in found.items()}
 
     def _telling(self, rollouts: list[Rollout]) -> list[Rollout]:
         """The failures. A case with none is shown for a drop that stays above the bar, or for the patch's errors."""
-        focus = self._evidence.focus
-        scored = {at: scores for at, each in enumerate(rollouts) if (scores := self._evidence.usable_scores(each))}
+        focus = self._round_data.focus
+        scored = {at: scores for at, each in enumerate(rollouts) if (scores := self._round_data.usable_scores(each))}
         failing = [at for at in scored if not rollout_passes(scored[at], focus.blocking, focus.gate.pass_score)]
         short = [at for at in scored if not rollout_passes(scored[at])]
         return [rollouts[at] for at in failing or short] or [each for each in rollouts if not each.scores]

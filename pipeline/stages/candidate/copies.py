@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from pipeline.core.added_lines import added_lines
 from pipeline.core.checkpoint import Copied
 from pipeline.core.copied import Source, copied_ids, copied_passages, judge_text, largest
-from pipeline.core.evidence import Evidence
 from pipeline.core.file_kinds import is_data, is_test
 from pipeline.core.policy import Policy
+from pipeline.core.round_data import RoundData
 from pipeline.programs.checkouts import Checkouts
 
 MAX_ADDED = 2 << 20  # characters of a patch that are compared
 MAX_KNOWN = 32 << 20  # and of each source
 
 
-def shown_by_cases(evidence: Evidence, seen: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+def shown_by_cases(round_data: RoundData, seen: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     """For each commit, the texts that its visible cases gave: their feedback, and the evidence that an agent has `seen`."""
     texts = {sha: list(its_texts) for sha, its_texts in seen.items()}
-    for sha, text in dict.fromkeys((each.sha, each.feedback) for each in evidence.in_order if each.feedback):
+    for sha, text in dict.fromkeys((each.sha, each.feedback) for each in round_data.in_order if each.feedback):
         texts.setdefault(sha, []).append(text)
     return texts
 

@@ -11,9 +11,9 @@ from typing import Any, Literal
 from pipeline.core.checkpoint import Candidate, Control, Turn
 from pipeline.core.contract import Budget
 from pipeline.core.errors import FocusError, ProgramError
-from pipeline.core.evidence import Evidence
 from pipeline.core.lease import InProgress
 from pipeline.core.manifest import CaseManifest
+from pipeline.core.round_data import RoundData
 from pipeline.core.settings import AgentSettings
 from pipeline.core.spend import OutOfBudget, Spend, require_prices, usd_left
 from pipeline.core.stage_errors import StageError
@@ -80,12 +80,12 @@ class AgentTurn:
         return Failed(error, saved_sha=edits.save(tree), turn=turn, turn_usd=step.usd)
 
     @property
-    def _evidence(self) -> Evidence:
-        return self.ledger.evidence(self.state.graph.baselines[-1])
+    def _round_data(self) -> RoundData:
+        return self.ledger.round_data(self.state.graph.baselines[-1])
 
     @property
     def _manifest(self) -> CaseManifest:
-        return self._evidence.manifest
+        return self._round_data.manifest
 
     @cached_property
     def _seen(self) -> SeenEvidence:
@@ -153,7 +153,7 @@ class AgentTurn:
 
     def _may_publish_output(self, agent: AgentSettings) -> bool:
         """As the log of a failed turn. A preset prints its whole conversation, and any agent may print evidence."""
-        return not (agent.preset or any(rollout.has_evidence for rollout in self._evidence.in_order))
+        return not (agent.preset or any(rollout.has_evidence for rollout in self._round_data.in_order))
 
     def _without_output(self, ended: agents.TurnResult) -> agents.TurnResult:
         if ended.status == "failed":
@@ -197,7 +197,7 @@ class AgentTurn:
             spent = OutOfBudget.at_gateway(budget) if ended.exit.over_budget else None
             saved = edits.save(patch.tree)
             return Failed(error, saved_sha=saved, turn=turn, turn_usd=ended.usd, notes=notes, out_of_budget=spent)
-        shown = shown_by_cases(self._evidence, self._seen.trimmed())
+        shown = shown_by_cases(self._round_data, self._seen.trimmed())
         candidate = candidate.model_copy(update={"copied": edits.copies.find(patch.tree, shown)})
         return submit(self.checkouts.repo, self.state, self.step, candidate, patch.tree, Spend.of_turn(ended.usd))
 

@@ -12,7 +12,7 @@ from pipeline.core.shape import digest
 from pipeline.core.state.attempt import Attempt
 
 
-class Evidence(Rollouts):
+class RoundData(Rollouts):
     """A round is a baseline and the attempts that rest on it."""
 
     def __init__(self, name: str, base_sha: str, manifest: CaseManifest, rollouts: Iterable[Rollout] = ()) -> None:
@@ -87,21 +87,21 @@ class Evidence(Rollouts):
 class Subject:
     """What one verdict is about, and the rollouts that are eligible for it."""
 
-    def __init__(self, evidence: Evidence, attempt: int, parent_sha: str, candidate_sha: str) -> None:
-        self.evidence, self.attempt = evidence, attempt
-        self.shas: dict[Side, str] = {"base": evidence.base_sha}
-        if parent_sha != evidence.base_sha:
+    def __init__(self, round_data: RoundData, attempt: int, parent_sha: str, candidate_sha: str) -> None:
+        self.round_data, self.attempt = round_data, attempt
+        self.shas: dict[Side, str] = {"base": round_data.base_sha}
+        if parent_sha != round_data.base_sha:
             self.shas["parent"] = parent_sha
         if attempt:
             self.shas["candidate"] = candidate_sha
 
     @property
     def seed(self) -> int:
-        return int(digest([self.evidence.base_sha, self.evidence.focus.digest, self.attempt])[:8], 16)
+        return int(digest([self.round_data.base_sha, self.round_data.focus.digest, self.attempt])[:8], 16)
 
     def before_measuring(self) -> Experiment:
         """With the rollouts that earlier attempts, and this one's brief, bought on the base and the parent."""
-        manifest, focus = self.evidence.manifest, self.evidence.focus
+        manifest, focus = self.round_data.manifest, self.round_data.focus
         earlier = {side: self._earlier_samples(sha) for side, sha in self.shas.items()}
         return Experiment(
             focus.gate, focus.blocking, manifest.visible_cases, manifest.targets, manifest.deterministic, earlier
@@ -109,12 +109,12 @@ class Subject:
 
     def batches(self) -> Iterator[Batch]:
         """What was bought for this verdict, request by request."""
-        evidence, visible = self.evidence, set(self.evidence.manifest.visible_cases)
+        round_data, visible = self.round_data, set(self.round_data.manifest.visible_cases)
         batches: dict[int, Batch] = defaultdict(dict)
         for side, sha in self.shas.items():
-            for rollout in evidence.filed_under(RolloutKey(self.attempt, "gate", sha)):
-                if rollout.case in visible and evidence.is_answer(rollout):
-                    answer = rollout.case, evidence.usable_scores(rollout)
+            for rollout in round_data.filed_under(RolloutKey(self.attempt, "gate", sha)):
+                if rollout.case in visible and round_data.is_answer(rollout):
+                    answer = rollout.case, round_data.usable_scores(rollout)
                     batches[rollout.batch].setdefault(side, []).append(answer)
         return (batches[number] for number in sorted(batches))
 
@@ -127,17 +127,17 @@ class Subject:
 
     def rollouts_used(self) -> RolloutsUsed:
         """All that had been bought on these commits, less what confirmations bought and the kinds that they may add to."""
-        stored = (rollout for sha in self.shas.values() for rollout in self.evidence.on(sha))
+        stored = (rollout for sha in self.shas.values() for rollout in self.round_data.on(sha))
         known = (rollout for rollout in stored if rollout.attempt <= self.attempt and not rollout.confirming)
         return fingerprint([each for each in known if each.purpose not in ("holdout", "check") or not each.attempt])
 
     def _earlier_samples(self, sha: str) -> list[Sample]:
         if not self.attempt:
             return []
-        evidence, selected_in = self.evidence, self._attempt_that_selected(sha)
+        round_data, selected_in = self.round_data, self._attempt_that_selected(sha)
         samples = []
-        for rollout in evidence.on(sha):
-            if self._is_earlier(rollout) and (scores := evidence.usable_scores(rollout)) is not None:
+        for rollout in round_data.on(sha):
+            if self._is_earlier(rollout) and (scores := round_data.usable_scores(rollout)) is not None:
                 samples.append(
                     Sample(rollout.case, scores, (rollout.attempt, rollout.purpose) == (selected_in, "gate"))
                 )
@@ -150,8 +150,8 @@ class Subject:
 
     def _attempt_that_selected(self, sha: str) -> int | None:
         """The attempt in which `sha` was itself the candidate, if that was in this round."""
-        rollouts = self.evidence.on(sha)
-        if rollouts and rollouts[0].purpose == "gate" and sha != self.evidence.base_sha:
+        rollouts = self.round_data.on(sha)
+        if rollouts and rollouts[0].purpose == "gate" and sha != self.round_data.base_sha:
             return rollouts[0].attempt
         return None
 
