@@ -30,7 +30,7 @@ def no_ops(base, count):
     return [(f"no-op {number}", base) for number in range(count)]
 
 
-def no_op_issue(rng, *, step=False, pytest=False, confirm_each=False):
+def no_op_issue(rng, *, step=False, swing=0.0, pytest=False, confirm_each=False):
     # Targets that no step can lift to the goal keep an issue going, so that all its no-ops are confirmed.
     base = suite(rng, lambda: rng.uniform(0.1, 0.3) if confirm_each else rng.uniform(0.3, 0.8), flaky=not pytest)
     if pytest:  # one flaky test is the target, and the suite is otherwise steady
@@ -41,8 +41,10 @@ def no_op_issue(rng, *, step=False, pytest=False, confirm_each=False):
     if step and rng.random() < 0.5:  # the step that is likeliest to make a no-op look like a fix
         size, base = 0.4, base | {case: 0.6 for case in base if case[0] == "T" and not confirm_each}
 
+    swings = defaultdict(lambda: rng.uniform(-swing, swing))  # of the provider, by launch
+
     def score(mean, rollouts):
-        return binary(rng, mean + size * (rollouts > moment))
+        return binary(rng, mean + size * (rollouts > moment) + swings[issue.launches])
 
     budget, gate = BUDGET | {"attempts": ATTEMPTS}, {"draft_on_improvement": True}
     issue = SimulatedIssue(base, score, pytest, targets=["T-*"], budget=budget, gate=gate)
@@ -78,6 +80,7 @@ ROWS = {
     "step": partial(no_op_issue, step=True),
     "flaky": partial(no_op_issue, pytest=True),
     "alone": partial(no_op_issue, step=True, confirm_each=True),
+    "swings": partial(no_op_issue, swing=0.3, confirm_each=True),
     "binary": fix_issue,
     "graded": partial(fix_issue, score=graded),
     "drop": partial(fix_issue, holdout_drop=0.3),
@@ -105,6 +108,7 @@ def targets(found):
     yield "The same, with a step of up to 0.4 in the provider", found["step"]["pr"], 0, 0.025
     yield "The same, with a flaky test under the pytest preset", found["flaky"]["pr"], 0, 0.025
     yield "The same, with a step, and all ten no-ops sent to confirmation", found["alone"]["pr"], 0, 0.025
+    yield "All ten sent, and the provider swings by up to 0.3 from launch to launch", found["swings"]["pr"], 0, 0.025
     for kind in ("binary", "graded"):
         row, groups = found[kind], ("targets", "others", "holdout")
         yield f"Intervals hold the true change, {kind}, worst group", min(row[f"{g} covered"] for g in groups), 0.92, 1

@@ -98,6 +98,7 @@ class SimulatedIssue:
         )
         self.state, self.ledger, self.repo = IssueState(), Ledger(), Repo()
         self.means, self.score, self.rollouts = {BASE: base}, score, 0
+        self.launches = 0
         traits = dict.fromkeys(("lists_by_running", "may_run_whole", "runs_whole", "unasked"), 0)
         self.evaluator = SimpleNamespace(deterministic=pytest, free=pytest, **traits)
 
@@ -108,6 +109,7 @@ class SimulatedIssue:
 
     def launch_here(self, order, on_results, one_process=False):
         means, results = self.means[self.repo.trees[order.sha]], []
+        self.launches += 1
         for case in order.cases:
             self.rollouts += 1
             results.append(Result(case, self.score(means[case], self.rollouts), cost=0.0))

@@ -11,7 +11,7 @@ from tests.support.github_http import act_then_answer, act_then_drop, answer, dr
 from tests.support.hosts import github_host
 from tests.support.story import fixes, sets, told
 
-WRITES, READS = 50, 96  # at least as many as the run makes; the reference run checks that
+WRITES, READS = 52, 118  # at least as many as the run makes; the reference run checks that
 FAULTS = {
     "killed before a write": (True, lambda story: drop(story.kill)),
     "killed after a write": (True, lambda story: act_then_drop(story.kill)),

@@ -36,7 +36,7 @@ def fixing(*numbers):
 class Project:
     def __init__(self, folder, mode):
         self.folder, self.mode, self.host = folder, mode, LocalHost(folder / "forge")
-        self.turns = folder / "turns"
+        self.turns, self._runs = folder / "turns", 0
         self.turns.mkdir()
         (self.turns / "any").write_text(fixing(*range(1, 9)) + "rm -f src/bug")
         settings = {
@@ -79,7 +79,8 @@ class Project:
         self.env |= {"PYTHONPATH": str(ACTOR.with_name("clock")), "STORY_SECONDS_LATER": str(seconds - time.time())}
 
     def start(self, *arguments):
-        return Forked("focus", arguments, self.folder, self.env)
+        self._runs += 1
+        return Forked("focus", arguments, self.folder, self.env | {"STORY_SEED": str(self._runs)})
 
     def stored(self, folder):
         """The lines of the record's files in `folder`, parsed."""

@@ -45,6 +45,16 @@ def test_a_step_in_the_provider_between_two_launches_is_no_gain():
     assert fmean(z_score(pairs) >= critical_z(0.005) for pairs in suites) <= 0.025
 
 
+def test_nor_is_a_provider_that_swings_from_launch_to_launch():
+    rng = random.Random(1)
+
+    def suite():
+        chances = [(rng.uniform(0.2, 0.8), rng.uniform(0.2, 0.8)) for _ in range(8)]
+        return [[Pair(*(rng.random() < chance for chance in chances[case % 8]), case % 8)] for case in range(400)]
+
+    assert fmean(z_score(suite()) >= critical_z(0.005) for _ in range(300)) <= 0.025
+
+
 @pytest.mark.parametrize("row", ["step", "flaky", "alone"])
 def test_no_ops_get_no_pr(row):
     assert not any(bench.play(row, "test", number)["pr"] for number in range(5))

@@ -6,7 +6,9 @@ environment, starts a new interpreter instead.
 
 import multiprocessing
 import os
+import random
 import runpy
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -33,6 +35,8 @@ def _main(program, arguments, cwd, env, output, new_interpreter):
         os.execve(sys.executable, [sys.executable, "-m", "pipeline", *arguments], env)
     if "STORY_SECONDS_LATER" in env:
         runpy.run_path(f"{env['PYTHONPATH']}/sitecustomize.py")
+    if "STORY_SEED" in env:  # for an evaluator that seeds on FOCUS_SEED
+        secrets.randbelow = random.Random(env["STORY_SEED"]).randrange
     sys.argv = [program, *arguments]
     sys.modules["tests.support.warm"].run(program, arguments)
 

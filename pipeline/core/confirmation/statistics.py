@@ -59,17 +59,23 @@ def z_score(pairs: Pairs, sign: int = 1) -> float:
 
     If the two sides are alike, each difference is as likely to have the opposite sign, and this is about standard normal
     whatever the scores' distribution. A provider that changes between the two launches of a block spoils that block alone,
-    so the most favourable block counts for no more than the next.
+    so the most favourable block counts for no more than the next. One that varies from launch to launch shows in how far
+    the blocks disagree.
     """
-    by_block: dict[int, list[float]] = defaultdict(list)
+    steps: dict[int, list[float]] = defaultdict(list)
+    weights: dict[int, float] = defaultdict(float)
     for case in pairs:
         for pair in case:
-            by_block[pair.block].append(sign * (pair.after - pair.before) / len(case))
-    spread = sqrt(fsum(step * step for steps in by_block.values() for step in steps))
-    totals = sorted(map(fsum, by_block.values()))
+            steps[pair.block].append(sign * (pair.after - pair.before) / len(case))
+            weights[pair.block] += 1 / len(case)
+    totals = {block: fsum(its_steps) for block, its_steps in steps.items()}
+    total, variance = fsum(totals.values()), fsum(step * step for its_steps in steps.values() for step in its_steps)
     if len(totals) > 1:
-        totals[-1] = totals[-2]
-    return rounded(fsum(totals) / spread) if rounded(spread) else 0.0
+        residuals = [totals[block] - weight * total / len(pairs) for block, weight in weights.items()]
+        variance = max(variance, fsum(each * each for each in residuals) * len(totals) / (len(totals) - 1))
+        second, first = sorted(totals.values())[-2:]
+        total -= first - second
+    return rounded(total / sqrt(variance)) if rounded(sqrt(variance)) else 0.0
 
 
 def critical_z(chance: float) -> float:
