@@ -80,7 +80,7 @@ class Project:
 
     def start(self, *arguments):
         self._runs += 1
-        return Forked("focus", arguments, self.folder, self.env | {"STORY_SEED": str(self._runs)})
+        return Forked("focus", arguments, self.folder, self.env | {"STORY_SEED": f"{self.mode} {self._runs}"})
 
     def stored(self, folder):
         """The lines of the record's files in `folder`, parsed."""

@@ -1,4 +1,4 @@
-"""Stores this release's records, in every gate mode and state: `python -m tests.formats.store records-v2.tar.xz`.
+"""Stores this release's records, in every gate mode and state: `python -m tests.formats.store records-v3.tar.xz`.
 
 Each is a local forge as a run left it. The first attempt did nothing, and the second was promoted.
 """
@@ -34,6 +34,7 @@ def reach(project, state):
         time.sleep(7)  # for the lease's renewals to save the work
         run.kill()
     run.communicate()
+    assert state not in ("conflict", "open-pr") or project.host.pull_requests(), "noise has cost this run its PR"
     if state == "conflict":
         project.push({"src/T-1": "0.0\n"})
         project.start("run").communicate()

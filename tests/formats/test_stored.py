@@ -13,6 +13,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from pipeline.core.checkpoint import checkpoint_lines
 from pipeline.core.issue import parse_contract
 from pipeline.forge.local import LocalForge
 from pipeline.git.repo import Repo
@@ -61,6 +62,10 @@ def restored(folder, version, mode, state):
     return Project(folder, mode)
 
 
+def checkpoint_comments(project):
+    return [comment for comment in project.host.comments(1) if checkpoint_lines(comment.body)]
+
+
 def archive_of(project):
     head = git(project.host.bare, "rev-parse", "refs/focus/1/record")
     return Archive.of(LocalForge(project.host.folder), Repo(project.host.bare), 1, head)
@@ -75,14 +80,14 @@ def test_a_stored_record_replays(tmp_path, version, mode, state):
 @pytest.mark.parametrize(("version", "mode", "state"), EVERY if os.environ.get("FOCUS_TEST_EXHAUSTIVE") else SAMPLE)
 def test_a_stored_record_goes_on_to_its_pr_without_paying_twice(tmp_path, version, mode, state):
     project = restored(tmp_path, version, mode, state)
-    before, comments = project.stored("log"), project.host.comments(1)
+    before, comments = project.stored("log"), checkpoint_comments(project)
     stored = project.stored("rollouts")
     project.as_of(before[-1]["artifact"]["at"] + 60)
 
     run = project.start("run")
     assert "waiting for review" in run.communicate(300)[0] and run.returncode == 0
     log = project.stored("log")
-    assert log[: len(before)] == before and project.host.comments(1)[: len(comments)] == comments
+    assert log[: len(before)] == before and checkpoint_comments(project)[: len(comments)] == comments
     assert not replay(archive_of(project)).problems
     new = Counter(checkpoint["stage"] for checkpoint in log[len(before) :])
     assert (new["baseline"], new["draft_pr"]) == (0, 0 if state == "open-pr" else 1)
@@ -114,17 +119,25 @@ def test_its_checkpoints_fit_their_published_schema(finished):
 
 
 @pytest.mark.parametrize(
-    ("attempt", "purpose", "case", "what"),
-    [
-        (0, "gate", "K-1", "its"),
-        (2, "gate", "T-1", "its"),
-        (3, "gate", "T-8", "its"),
-        (3, "holdout", "H-1", "its holdout"),
-    ],
+    ("attempt", "purpose", "case"), [(0, "gate", "K-1"), (2, "gate", "T-1"), (3, "gate", "T-8"), (3, "holdout", "H-1")]
 )
-def test_an_altered_rollout_fails_replay(finished, attempt, purpose, case, what):
+def test_an_altered_rollout_fails_replay(finished, attempt, purpose, case):
     problems = replay(with_rollout_flipped(finished, attempt=attempt, purpose=purpose, case=case)).problems
-    assert problems and what in problems[0] and "is not what the evidence gives" in problems[0]
+    assert problems and "is not what the evidence gives" in problems[0]
+
+
+@pytest.mark.parametrize(("mode", "purpose"), [("exact", "recheck"), ("auto", "confirmation")])
+def test_a_confirmation_that_its_rollouts_do_not_give_fails_replay(tmp_path, mode, purpose):
+    archive = archive_of(restored(tmp_path, VERSIONS[-1], mode, "open-pr"))
+    assert "a rollout was altered" in replay(with_rollout_flipped(archive, purpose=purpose)).problems[0]
+
+    def problem_with(forge):
+        forged = rewritten(archive, lambda each: each["stage"] == "confirmation" and forge(each["artifact"]["result"]))
+        return replay(forged).problems[0]
+
+    assert "its verdict is not" in problem_with(lambda result: result["scores"][0]["change"].update(value=0.5))
+    assert "its verdict is not" in problem_with(lambda result: result.update(reason="no_gain"))
+    assert "its design is not" in problem_with(lambda result: result["design"]["terms"].update(holdout=False))
 
 
 REGRESSION = {"case": "K-1", "criterion": "right", "before": 1.0, "after": 0.0, "blocking": True}

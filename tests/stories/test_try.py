@@ -124,14 +124,14 @@ def test_a_broken_or_void_launch_tells_nothing_of_the_holdout(tell):
 
 
 def test_a_runner_that_runs_everything_is_priced_whole_and_keeps_to_the_dollars(tell, priced):  # noqa: F811
-    story, calls = with_junit(tell, priced, budget={"usd": 5.6})
+    story, calls = with_junit(tell, priced, budget={"usd": 4.6})
     story.script = [trying("try T-1; try T-1", "T-1")]
     story.run()
     ran, refused, _ = answers(story)
     assert "T-1: FAIL" in ran and "H-1" not in ran and story.turns[0].context["tries"]["whole"]
     assert "It would cost about $0.5000" in refused and "exit 2" in refused
-    assert story.host.pull_requests() and len(calls) == spend(story)["rollouts"] == 45
-    assert spend(story)["usd"] == pytest.approx(4.75)
+    assert story.host.pull_requests() and len(calls) == spend(story)["rollouts"] == 35
+    assert spend(story)["usd"] == pytest.approx(3.75)
 
 
 @pytest.mark.parametrize("ending", ["kill", "signal", "time-out", "script killed"])
