@@ -10,7 +10,8 @@ from pipeline.cli.dry_run import local_copy
 from pipeline.controller.active_focus import ActiveFocus
 from pipeline.controller.run import Run
 from pipeline.core import figures
-from pipeline.core.checkpoint import Baseline, Checkpoint
+from pipeline.core.artifacts import Baseline
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.errors import ContractError, FocusError
 from pipeline.core.rollouts import Measurement
 from pipeline.core.round_data import RoundData

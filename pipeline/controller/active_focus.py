@@ -7,7 +7,8 @@ from functools import partial
 
 from pipeline.controller.connection import Connection
 from pipeline.controller.requests import open_requests
-from pipeline.core.checkpoint import Draft, Scope
+from pipeline.core.artifacts import Draft
+from pipeline.core.checkpoint import Scope
 from pipeline.core.contract import Focus
 from pipeline.core.decide import answer_to_command, decide
 from pipeline.core.errors import ContractError

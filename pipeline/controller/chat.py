@@ -5,7 +5,8 @@ import time
 from pipeline.controller import replies
 from pipeline.controller.active_focus import ActiveFocus
 from pipeline.controller.checkpoints import CheckpointWriter
-from pipeline.core.checkpoint import Checkpoint, Notification
+from pipeline.core.artifacts import Notification
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.notify import send
 from pipeline.render.chat import chat_message
 

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 
-from pipeline.core.checkpoint import LISTED, Checkpoint, Control, Notification, RunError, Scope
+from pipeline.core.artifacts import LISTED, Control, Notification, RunError
+from pipeline.core.checkpoint import Checkpoint, Scope
 from pipeline.core.errors import ProgramError
 from pipeline.core.lease import InProgress
 from pipeline.core.spend import NO_SPEND, Spend

@@ -2,7 +2,7 @@
 
 from pipeline.controller.active_focus import ActiveFocus
 from pipeline.controller.checkpoints import CheckpointWriter
-from pipeline.core.checkpoint import Control
+from pipeline.core.artifacts import Control
 from pipeline.core.commands import Word
 from pipeline.core.errors import FocusError
 from pipeline.core.steering import control_for

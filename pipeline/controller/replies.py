@@ -2,7 +2,7 @@
 
 from pipeline.controller.active_focus import ActiveFocus
 from pipeline.controller.checkpoints import CheckpointWriter
-from pipeline.core.checkpoint import Notification
+from pipeline.core.artifacts import Notification
 from pipeline.core.state.requests import Reply
 from pipeline.render.reply import reply_marker, reply_text
 

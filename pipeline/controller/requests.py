@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 
-from pipeline.core.checkpoint import Request
+from pipeline.core.artifacts import Request
 from pipeline.core.commands import Word, command_words
 from pipeline.core.state import IssueState
 from pipeline.core.step import ObservedPR

@@ -19,7 +19,7 @@ from pipeline.controller.connection import Connection, state_folder
 from pipeline.controller.housekeeping import Housekeeping
 from pipeline.controller.process import lock_state_folder, stopping_on_signals
 from pipeline.controller.stages import Stages
-from pipeline.core.checkpoint import Candidate, Challenger, Control, Draft, Gate
+from pipeline.core.artifacts import Candidate, Challenger, Control, Draft, Gate
 from pipeline.core.decide import error_ends_run
 from pipeline.core.errors import FocusError, ForgeError, RecordError, SettingsError
 from pipeline.core.lease import InProgress

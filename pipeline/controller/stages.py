@@ -5,7 +5,8 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from pipeline.controller.active_focus import ActiveFocus
-from pipeline.core.checkpoint import Stage, stage_before
+from pipeline.core.artifacts import Stage
+from pipeline.core.checkpoint import stage_before
 from pipeline.core.lease import InProgress
 from pipeline.core.rollouts import Measurement
 from pipeline.core.spend import Spend

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from pipeline.core.checkpoint import Copied
+from pipeline.core.artifacts import Copied
 from pipeline.core.file_kinds import is_code
 from pipeline.core.holdout import mentioned, own_name
 from pipeline.core.name_index import NameIndex

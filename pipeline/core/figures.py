@@ -1,6 +1,6 @@
 """The figures that checkpoints state beside a verdict. Stages take them from here, and `replay` does so again."""
 
-from pipeline.core.checkpoint import LISTED, CaseRefresh, Challenger, Holdout, WeakCase
+from pipeline.core.artifacts import LISTED, CaseRefresh, Challenger, Holdout, WeakCase
 from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.gate.verdict import Estimate, Finding, Verdict, label
 from pipeline.core.gate.verifier import method_for

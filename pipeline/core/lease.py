@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from pipeline.core.checkpoint import Scope, Stage, Turn
+from pipeline.core.artifacts import Stage, Turn
+from pipeline.core.checkpoint import Scope
 from pipeline.core.shape import Shape
 from pipeline.core.spend import Spend
 

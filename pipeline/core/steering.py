@@ -1,6 +1,6 @@
 """What `pause`, `resume` and `offer` do, whether they are typed in a terminal or in a comment."""
 
-from pipeline.core.checkpoint import Control
+from pipeline.core.artifacts import Control
 from pipeline.core.commands import Word
 from pipeline.core.contract import Focus
 from pipeline.core.state import IssueState

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pipeline.core.checkpoint import Cause, Control, Request, Stage, Turn
+from pipeline.core.artifacts import Cause, Control, Request, Stage, Turn
 from pipeline.core.confirmation.result import Claim
 from pipeline.core.spend import OutOfBudget, Spend
 from pipeline.core.state.attempt import Work

@@ -7,7 +7,8 @@ from typing import Literal
 
 from pydantic import Field, ValidationError, field_serializer
 
-from pipeline.core.checkpoint import Candidate, Checkpoint, Draft
+from pipeline.core.artifacts import Candidate, Draft
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.errors import RecordError
 from pipeline.core.shape import Shape, explain
 from pipeline.forge.base import Comment, Forge

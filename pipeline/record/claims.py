@@ -1,17 +1,8 @@
 """Hold what a checkpoint states against the stored rollouts and commits. Facts are compared, and never sentences."""
 
 from pipeline.core import figures, gate5
-from pipeline.core.checkpoint import (
-    Baseline,
-    Candidate,
-    Challenger,
-    Checkpoint,
-    Confirmation,
-    Control,
-    Draft,
-    Gate,
-    RunError,
-)
+from pipeline.core.artifacts import Baseline, Candidate, Challenger, Confirmation, Control, Draft, Gate, RunError
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.confirmation import verifier as confirmation_verifier
 from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.confirmation.samples import FreshSamples

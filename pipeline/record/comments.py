@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from pipeline.core.checkpoint import Checkpoint, Tests, checkpoint_lines
+from pipeline.core.artifacts import Tests
+from pipeline.core.checkpoint import Checkpoint, checkpoint_lines
 from pipeline.core.errors import RecordError
 from pipeline.forge.base import Comment, Forge
 

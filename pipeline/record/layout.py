@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from pydantic import ValidationError
 
-from pipeline.core.checkpoint import Baseline, Checkpoint, StoredObject
+from pipeline.core.artifacts import Baseline, StoredObject
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.errors import RecordError
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.rollouts import Rollout

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.core.checkpoint import Baseline, Checkpoint, StoredObject
+from pipeline.core.artifacts import Baseline, StoredObject
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.lease import InProgress
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.rollouts import Rollout

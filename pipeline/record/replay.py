@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from pipeline.core.checkpoint import STAGE_ORDER, Checkpoint, Stage, StoredObject, checkpoint_lines, stage_before
+from pipeline.core.artifacts import Stage, StoredObject
+from pipeline.core.checkpoint import STAGE_ORDER, Checkpoint, checkpoint_lines, stage_before
 from pipeline.core.errors import RecordError
 from pipeline.core.state import IssueState
 from pipeline.record import layout

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from pipeline.core.checkpoint import (
+from pipeline.core.artifacts import (
     Baseline,
     Candidate,
     CaseRefresh,
     Challenger,
-    Checkpoint,
     Confirmation,
     Draft,
     Gate,
     RunError,
     Tests,
 )
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.gate.verdict import Regression
 from pipeline.core.stage_errors import ERROR_RULES
 from pipeline.render import confirmation

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from pipeline.core.checkpoint import (
+from pipeline.core.artifacts import (
     Baseline,
     Candidate,
     CaseRefresh,
     Challenger,
-    Checkpoint,
     Confirmation,
     Control,
     Draft,
@@ -16,6 +15,7 @@ from pipeline.core.checkpoint import (
     RunError,
     Tests,
 )
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.stage_errors import ERROR_RULES
 from pipeline.core.text import plural
 from pipeline.render import confirmation

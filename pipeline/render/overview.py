@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from pipeline.core.checkpoint import Baseline, Confirmation
+from pipeline.core.artifacts import Baseline, Confirmation
 from pipeline.core.confirmation.result import ConfirmationResult, Interval
 from pipeline.core.contract import Budget
 from pipeline.core.decide import best_on_offer

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pipeline.core.checkpoint import Copied
+from pipeline.core.artifacts import Copied
 from pipeline.core.confirmation.result import MAX_HOLDOUT_LOOKS, Comparison, ConfirmationResult
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.text import plural

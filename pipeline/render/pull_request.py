@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from pipeline.core.checkpoint import Tests
+from pipeline.core.artifacts import Tests
 from pipeline.core.confirmation.means import Means
 from pipeline.core.confirmation.result import ConfirmationResult, Group
 from pipeline.core.confirmation.samples import FreshSamples

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pipeline.core.checkpoint import Control, Draft
+from pipeline.core.artifacts import Control, Draft
 from pipeline.core.state.requests import Reply
 from pipeline.render import markdown as md
 from pipeline.render.headline import headline

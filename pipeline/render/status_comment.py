@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from pipeline.core.checkpoint import Baseline, Checkpoint
+from pipeline.core.artifacts import Baseline
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.state.attempt import Attempt
 from pipeline.core.text import plural
 from pipeline.render import markdown as md

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Draft, RunError, Scope, Tests
+from pipeline.core.artifacts import Baseline, Candidate, Draft, RunError, Tests
+from pipeline.core.checkpoint import Checkpoint, Scope
 from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.gate.verdict import Regression, Verdict
 from pipeline.core.spend import Spend

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from pipeline.core import figures
-from pipeline.core.checkpoint import Baseline, Scope
+from pipeline.core.artifacts import Baseline
+from pipeline.core.checkpoint import Scope
 from pipeline.core.confirmation.planner import rollouts_needed
 from pipeline.core.contract import Focus
 from pipeline.core.errors import ContractError

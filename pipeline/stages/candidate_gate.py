@@ -1,7 +1,7 @@
 """The `candidate_gate` stage: the verdict, from the stored rollouts. It pays for nothing, and accepts nothing."""
 
 from pipeline.core import figures
-from pipeline.core.checkpoint import Gate
+from pipeline.core.artifacts import Gate
 from pipeline.core.gate import verifier
 from pipeline.core.gate.verdict import Estimate, Verdict
 from pipeline.core.revision import keeps_partial_gain

@@ -1,6 +1,6 @@
 """The `confirmation` stage: measure a patch and the base afresh, or a base that seems to meet the Focus."""
 
-from pipeline.core.checkpoint import Baseline, Confirmation, Control, Gate
+from pipeline.core.artifacts import Baseline, Confirmation, Control, Gate
 from pipeline.core.confirmation import planner, verifier
 from pipeline.core.confirmation.result import Claim, ConfirmationResult
 from pipeline.core.confirmation.samples import FreshSamples

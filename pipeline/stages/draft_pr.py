@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from pipeline.core import figures
-from pipeline.core.checkpoint import Draft
+from pipeline.core.artifacts import Draft
 from pipeline.core.state import IssueState
 from pipeline.core.state.attempt import Attempt
 from pipeline.core.step import ObservedPR

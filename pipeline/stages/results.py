@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pipeline.core.checkpoint import Artifact, Outcome, StoredObject, Turn
+from pipeline.core.artifacts import Artifact, StoredObject, Turn
+from pipeline.core.checkpoint import Outcome
 from pipeline.core.gate.verdict import Finding
 from pipeline.core.spend import NO_SPEND, OutOfBudget, Spend
 from pipeline.core.stage_errors import StageError

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from pipeline.core.checkpoint import LISTED, Tests
+from pipeline.core.artifacts import LISTED, Tests
 from pipeline.core.manifest import BaseTests, CaseManifest
 from pipeline.core.settings import Program
 from pipeline.core.shape import digest

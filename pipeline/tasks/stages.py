@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 import luigi
 
 from pipeline.controller.run import Run
-from pipeline.core.checkpoint import Checkpoint, Scope, Stage, stage_before
+from pipeline.core.artifacts import Stage
+from pipeline.core.checkpoint import Checkpoint, Scope, stage_before
 from pipeline.core.errors import FocusError
 from pipeline.core.shape import digest
 from pipeline.core.step import Step

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import luigi
 
-from pipeline.core.checkpoint import Checkpoint, Scope, Stage
+from pipeline.core.artifacts import Stage
+from pipeline.core.checkpoint import Checkpoint, Scope
 from pipeline.record.store import RecordStore
 
 

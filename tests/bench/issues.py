@@ -5,8 +5,9 @@ Only the programs, git and the forge are stand-ins. A tree is the name of a patc
 
 from types import SimpleNamespace
 
-from pipeline.core.checkpoint import Candidate as CandidateArtifact
-from pipeline.core.checkpoint import Checkpoint, Scope, StoredObject, Tests
+from pipeline.core.artifacts import Candidate as CandidateArtifact
+from pipeline.core.artifacts import StoredObject, Tests
+from pipeline.core.checkpoint import Checkpoint, Scope
 from pipeline.core.contract import Focus
 from pipeline.core.decide import decide
 from pipeline.core.lease import InProgress

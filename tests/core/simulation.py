@@ -7,6 +7,7 @@ breaks the tests. An edit of T-1 conflicts with a base that has changed that fil
 from dataclasses import replace
 from typing import NamedTuple
 
+from pipeline.core import artifacts
 from pipeline.core import checkpoint as cp
 from pipeline.core.confirmation.result import ConfirmationResult, Design, Terms
 from pipeline.core.contract import Focus
@@ -83,22 +84,22 @@ class Simulation:
         self.touched_at = len(self.bases) - 1 if conflicting else self.touched_at
 
     def pause(self):
-        self._note(cp.Control(action="pause", message=""))
+        self._note(artifacts.Control(action="pause", message=""))
 
     def resume(self):
         if (due := self.next_step().control) and due.action == "triage":
             self._note(due)
-        self._note(cp.Control(action="resume", message=""))
+        self._note(artifacts.Control(action="resume", message=""))
 
     def offer(self):
         if best_on_offer(self.state, self.focus) and not any(pr.state == "open" for pr in self.prs):
-            self._note(cp.Control(action="offer", message=""))
+            self._note(artifacts.Control(action="offer", message=""))
 
     def write(self, word, on_pr=False):
         """A writer's comment with one command."""
         thread = self.prs[-1].number if on_pr and self.prs else ISSUE
         source = f"comment {len(self.requests)}"
-        self.requests.append(cp.Request(thread=thread, source=source, author="writer", word=word, words=(word,)))
+        self.requests.append(artifacts.Request(thread=thread, source=source, author="writer", word=word, words=(word,)))
 
     def touch_pr(self, push):
         """Push to the open PR, or mark it ready."""
@@ -150,8 +151,8 @@ class Simulation:
         raise AssertionError("the run never ends")
 
     def timeline(self):
-        artifacts = (checkpoint.artifact for checkpoint in self.state.checkpoints.values())
-        return [getattr(each, "error", None) or getattr(each, "action", None) or each.kind for each in artifacts]
+        stored = (checkpoint.artifact for checkpoint in self.state.checkpoints.values())
+        return [getattr(each, "error", None) or getattr(each, "action", None) or each.kind for each in stored]
 
     # The stages
 
@@ -159,9 +160,9 @@ class Simulation:
         if not self._pay():
             return
         verdict = self._verdict(self.bases[-1], self.bases[-1])
-        manifest = cp.StoredObject(id="0" * 64, published=True)
+        manifest = artifacts.StoredObject(id="0" * 64, published=True)
         programs = self.settings.programs_digest()
-        baseline = cp.Baseline(
+        baseline = artifacts.Baseline(
             round="", programs=programs, manifest=manifest, cases=CASES, held_out=0, score=0, verdict=verdict
         )
         self._add(baseline, 0, outcome=verdict.finding)
@@ -177,7 +178,7 @@ class Simulation:
         self.spend += Spend.of_turn(0.25)
         edits = self._after(move, self._edits(step.turn.start_sha))
         if move == "give up":
-            gave_up = cp.Candidate(parent_sha=self.state.graph.parent_sha, turn=step.turn, gave_up=True)
+            gave_up = artifacts.Candidate(parent_sha=self.state.graph.parent_sha, turn=step.turn, gave_up=True)
             return self._add(gave_up, step.attempt, outcome="no_candidate")
         if move.startswith("crash"):
             saved = self._commit(edits) if edits != self._edits(self.state.graph.parent_sha) else None
@@ -200,17 +201,19 @@ class Simulation:
         graph, base = self.state.graph, self.bases[self._working_base]
         edits |= base
         if edits in (self._edits(graph.parent_sha), base):
-            return self._add(cp.Candidate(parent_sha=graph.parent_sha, **source), step.attempt, outcome="no_candidate")
+            return self._add(
+                artifacts.Candidate(parent_sha=graph.parent_sha, **source), step.attempt, outcome="no_candidate"
+            )
         tree, patch_id = sha_of(self._working_base, edits), sha_of(edits - base)
         known = self.state.prs.was_declined(patch_id) or (graph.judged_with(tree) and not graph.revision)
-        candidate = cp.Candidate(parent_sha=graph.parent_sha, tree=tree, patch_id=patch_id, **source)
+        candidate = artifacts.Candidate(parent_sha=graph.parent_sha, tree=tree, patch_id=patch_id, **source)
         return self._add(candidate, step.attempt, self._commit(edits), "candidate_rejected" if known else None)
 
     def _tests(self, step):
         sha = self.state.graph.attempts[step.attempt].sha
         if "bug" not in self._edits(sha):
-            return self._add(cp.Tests(status="passed"), step.attempt, sha)
-        self._add(cp.Tests(status="failed"), step.attempt, sha, "candidate_rejected")
+            return self._add(artifacts.Tests(status="passed"), step.attempt, sha)
+        self._add(artifacts.Tests(status="failed"), step.attempt, sha, "candidate_rejected")
         return self._error(step, "tests_broken", saved_sha=sha)
 
     def _challenger(self, step):
@@ -219,7 +222,7 @@ class Simulation:
         if self.outage:
             return self._error(step, "inconclusive", paid=True)
         figures = {"rollouts": CASES, "measured": CASES, "before": 0, "after": 0, "fixed_count": 0, "broken_count": 0}
-        challenger = cp.Challenger(finding="gaps_found", fixed=(), broken=(), **figures)
+        challenger = artifacts.Challenger(finding="gaps_found", fixed=(), broken=(), **figures)
         return self._add(challenger, step.attempt, self.state.graph.attempts[step.attempt].sha, "gaps_found")
 
     def _candidate_gate(self, step):
@@ -230,7 +233,10 @@ class Simulation:
         offer = self._commit(edits) if goes_on or (verdict.promoted and not attempt.revises) else None
         outcome = None if goes_on else "candidate_rejected"
         self._add(
-            cp.Gate(promoted=verdict.promoted, verdict=verdict, offer_sha=offer), step.attempt, attempt.sha, outcome
+            artifacts.Gate(promoted=verdict.promoted, verdict=verdict, offer_sha=offer),
+            step.attempt,
+            attempt.sha,
+            outcome,
         )
 
     def _confirmation(self, step):
@@ -248,11 +254,13 @@ class Simulation:
             looked_at_holdout=reason == "holdout_drop",
         )
         if attempt:
-            self._add(cp.Confirmation(result=result), step.attempt, attempt.sha, result.outcome, attempt.baseline.scope)
+            self._add(
+                artifacts.Confirmation(result=result), step.attempt, attempt.sha, result.outcome, attempt.baseline.scope
+            )
             return
-        self._add(cp.Confirmation(result=result), 0)
+        self._add(artifacts.Confirmation(result=result), 0)
         if result.confirmed:
-            self._add(cp.Gate(promoted=False, verdict=self.state.graph.baseline.artifact.verdict), 0)
+            self._add(artifacts.Gate(promoted=False, verdict=self.state.graph.baseline.artifact.verdict), 0)
 
     def _draft_pr(self, step):
         attempt, updated = self.state.graph.attempts[step.attempt], bool(self.prs) and self.prs[-1].state == "open"
@@ -263,7 +271,7 @@ class Simulation:
             ObservedPR(number, f"pr-{number}", attempt.offer_sha, "open", is_draft, f"pr-{number}")
         ]
         fields = {"number": number, "url": "", "branch": f"pr-{number}", "head_sha": attempt.offer_sha, "holdout": None}
-        draft = cp.Draft(partial=attempt.outcome != "candidate_accepted", updated=updated, **fields)
+        draft = artifacts.Draft(partial=attempt.outcome != "candidate_accepted", updated=updated, **fields)
         self._add(draft, step.attempt, attempt.sha, scope=attempt.baseline.scope)
 
     # Plumbing
@@ -304,7 +312,9 @@ class Simulation:
         return not spent
 
     def _error(self, step, kind, **fields):
-        self._add(cp.RunError(error=kind, during=step.stage, message=kind, **fields), step.attempt, outcome="run_error")
+        self._add(
+            artifacts.RunError(error=kind, during=step.stage, message=kind, **fields), step.attempt, outcome="run_error"
+        )
         return "error"
 
     def _note(self, control):

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.core.checkpoint import Checkpoint, RunError, Scope, checkpoint_lines
+from pipeline.core.artifacts import RunError
+from pipeline.core.checkpoint import Checkpoint, Scope, checkpoint_lines
 from pipeline.core.errors import RecordError
 from pipeline.core.spend import Spend
 from pipeline.core.text import Secrets, clip

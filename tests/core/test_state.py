@@ -2,7 +2,8 @@
 
 import pytest
 
-from pipeline.core.checkpoint import Checkpoint, Notification
+from pipeline.core.artifacts import Notification
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.errors import RecordError
 from pipeline.core.state import fold
 from pipeline.core.state.news import REMIND_AFTER

@@ -2,7 +2,8 @@
 
 import pytest
 
-from pipeline.core.checkpoint import Checkpoint, Control
+from pipeline.core.artifacts import Control
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.state import fold
 from tests.core.simulation import Simulation
 

@@ -1,6 +1,7 @@
 """Records written directly, for sizes and samplings that would take a story too long to reach."""
 
-from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Gate, Scope, StoredObject
+from pipeline.core.artifacts import Baseline, Candidate, Gate, StoredObject
+from pipeline.core.checkpoint import Checkpoint, Scope
 from pipeline.core.contract import Focus
 from pipeline.core.gate.verdict import Verdict
 from pipeline.core.manifest import CaseManifest

@@ -1,6 +1,6 @@
 """`decide`: the next step, from the state, the contract, the settings and what this run has seen. Nothing else chooses one."""
 
-from pipeline.core.checkpoint import Baseline, Control
+from pipeline.core.artifacts import Baseline, Control
 from pipeline.core.confirmation.result import MAX_HOLDOUT_LOOKS
 from pipeline.core.contract import Focus
 from pipeline.core.decide.revisions import (

@@ -1,6 +1,6 @@
 """The steps of a revision, from the request for changes to the updated PR."""
 
-from pipeline.core.checkpoint import Baseline, Control, Request
+from pipeline.core.artifacts import Baseline, Control, Request
 from pipeline.core.contract import Focus
 from pipeline.core.decide.shared import new_turn, next_agent, no_budget_for_a_turn, stage_step, still_binds, stop_step
 from pipeline.core.revision import claim_to_confirm, why_failed

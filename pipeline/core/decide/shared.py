@@ -1,6 +1,6 @@
 """What the search and a revision both need: the step for a stage, the next turn, and the budget for it."""
 
-from pipeline.core.checkpoint import Baseline, Control, Stage, Turn
+from pipeline.core.artifacts import Baseline, Control, Stage, Turn
 from pipeline.core.confirmation.result import Claim
 from pipeline.core.contract import Focus
 from pipeline.core.settings import AgentSettings, Settings

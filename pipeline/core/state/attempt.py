@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.core.checkpoint import (
-    STAGE_ORDER,
+from pipeline.core.artifacts import (
     A,
     Candidate,
     Challenger,
-    Checkpoint,
     Confirmation,
     Draft,
     Gate,
@@ -19,6 +17,7 @@ from pipeline.core.checkpoint import (
     Tests,
     Turn,
 )
+from pipeline.core.checkpoint import STAGE_ORDER, Checkpoint
 from pipeline.core.confirmation.result import ConfirmationResult
 from pipeline.core.errors import RecordError
 from pipeline.core.gate.verdict import Regression

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.core.checkpoint import Baseline, Checkpoint, Confirmation
+from pipeline.core.artifacts import Baseline, Confirmation
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.confirmation.result import MAX_HOLDOUT_LOOKS, Claim, Terms
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.state.events import is_resume

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.core.checkpoint import Baseline, Cause, Checkpoint, Confirmation, Control, Draft, Gate, RunError
+from pipeline.core.artifacts import Baseline, Cause, Confirmation, Control, Draft, Gate, RunError
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.spend import NO_SPEND, Spend
 from pipeline.core.state.events import completes_stage, gives_up_revision, restarts_search
 

@@ -1,6 +1,7 @@
 """Questions about a checkpoint that several folds ask."""
 
-from pipeline.core.checkpoint import STAGE_ORDER, Candidate, Checkpoint, Control, Gate, RunError, Turn
+from pipeline.core.artifacts import Candidate, Control, Gate, RunError, Turn
+from pipeline.core.checkpoint import STAGE_ORDER, Checkpoint
 
 
 def completes_stage(checkpoint: Checkpoint) -> bool:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from pipeline.core.checkpoint import Checkpoint, RunError
+from pipeline.core.artifacts import RunError
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.stage_errors import ERROR_RULES, MAX_PAID_FAILURES
 from pipeline.core.state.events import completes_stage, gives_up_revision, is_resume, restarts_search, turn_in
 from pipeline.core.state.graph import CandidateGraph

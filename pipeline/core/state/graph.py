@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from pipeline.core.checkpoint import Baseline, Candidate, Checkpoint, Confirmation, Control, Draft, Gate, RunError
+from pipeline.core.artifacts import Baseline, Candidate, Confirmation, Control, Draft, Gate, RunError
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.errors import RecordError
 from pipeline.core.stage_errors import ERROR_RULES
 from pipeline.core.state.attempt import REJECTIONS, Attempt, Rebase, Revision

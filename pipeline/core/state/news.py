@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.core.checkpoint import STAGE_ORDER, Checkpoint, Control, Notification, RunError
+from pipeline.core.artifacts import Control, Notification, RunError
+from pipeline.core.checkpoint import STAGE_ORDER, Checkpoint
 
 REMIND_AFTER = 86_400  # seconds of waiting
 

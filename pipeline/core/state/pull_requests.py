@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pipeline.core.checkpoint import Checkpoint, Control, Draft
+from pipeline.core.artifacts import Control, Draft
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.state.attempt import Attempt
 from pipeline.core.state.graph import CandidateGraph
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from pipeline.core.checkpoint import Candidate, Checkpoint, Confirmation, Control, Draft, Gate, RunError
+from pipeline.core.artifacts import Candidate, Confirmation, Control, Draft, Gate, RunError
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.gate.verdict import Verdict
 from pipeline.core.state.attempt import Attempt, Rebase, Work
 from pipeline.core.state.controls import Controls

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.core.checkpoint import Candidate, Cause, Checkpoint, Draft, Gate, RunError, Turn
+from pipeline.core.artifacts import Candidate, Cause, Draft, Gate, RunError, Turn
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.stage_errors import ERROR_RULES
 from pipeline.core.state.attempt import Rebase, Work
 from pipeline.core.state.controls import Controls

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.core.checkpoint import Checkpoint, Control, Draft, Notification, Request
+from pipeline.core.artifacts import Control, Draft, Notification, Request
+from pipeline.core.checkpoint import Checkpoint
 from pipeline.core.state.graph import CandidateGraph
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from pipeline.core.checkpoint import Baseline, Challenger, Checkpoint, RunError, checkpoint_lines
+from pipeline.core.artifacts import Baseline, Challenger, RunError
+from pipeline.core.checkpoint import Checkpoint, checkpoint_lines
 from pipeline.core.confirmation.result import Interval
 from pipeline.core.errors import RecordError
 from pipeline.core.lease import RecordState

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from pipeline.core.checkpoint import Candidate, RunError, StoredObject, Turn
+from pipeline.core.artifacts import Candidate, RunError, StoredObject, Turn
 from pipeline.core.gate.verdict import label
 from pipeline.core.holdout import without_lines, without_names
 from pipeline.core.noise import is_clear_drop

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipeline.core.checkpoint import Turn
+from pipeline.core.artifacts import Turn
 from pipeline.core.confirmation.planner import rollouts_needed
 from pipeline.core.contract import Focus
 from pipeline.core.gate.verdict import label

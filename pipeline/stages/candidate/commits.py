@@ -1,6 +1,6 @@
 """An allowed tree becomes a candidate, unless it is one that needs no measuring."""
 
-from pipeline.core.checkpoint import LISTED, Candidate
+from pipeline.core.artifacts import LISTED, Candidate
 from pipeline.core.lease import InProgress
 from pipeline.core.spend import NO_SPEND, Spend
 from pipeline.core.state import IssueState

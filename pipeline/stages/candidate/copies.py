@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from pipeline.core.added_lines import added_lines
-from pipeline.core.checkpoint import Copied
+from pipeline.core.artifacts import Copied
 from pipeline.core.copied import Source, copied_ids, copied_passages, judge_text, largest
 from pipeline.core.file_kinds import is_data, is_test
 from pipeline.core.policy import Policy

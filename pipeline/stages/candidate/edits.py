@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from pipeline.core.checkpoint import Turn
+from pipeline.core.artifacts import Turn
 from pipeline.core.lease import InProgress
 from pipeline.core.manifest import CaseManifest
 from pipeline.core.spend import NO_SPEND, Spend

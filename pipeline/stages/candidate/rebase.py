@@ -1,6 +1,6 @@
 """A candidate from earlier work, moved onto today's base. It takes no agent turn."""
 
-from pipeline.core.checkpoint import Candidate, Copied
+from pipeline.core.artifacts import Candidate, Copied
 from pipeline.core.copied import largest
 from pipeline.core.lease import InProgress
 from pipeline.core.stage_errors import StageError

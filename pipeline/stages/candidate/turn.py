@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pipeline.core.checkpoint import Candidate, Control, Turn
+from pipeline.core.artifacts import Candidate, Control, Turn
 from pipeline.core.contract import Budget
 from pipeline.core.errors import FocusError, ProgramError
 from pipeline.core.lease import InProgress
